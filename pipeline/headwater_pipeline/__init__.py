@@ -1,0 +1,1 @@
+"""Everything with I/O: Kafka, the store, paging, the server and the commands."""

@@ -1,0 +1,1 @@
+"""Detectors as pure state machines: events and ticks in, findings out."""

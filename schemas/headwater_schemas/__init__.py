@@ -1,0 +1,1 @@
+"""The types that Headwater reads, passes between stages and stores."""

@@ -1,0 +1,1 @@
+"""Send events to Headwater from inside an agent."""
