@@ -1,0 +1,59 @@
+"""What every detector implements, and what the engine promises it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from headwater_schemas.event import Event
+from headwater_schemas.finding import Finding
+from headwater_schemas.record import Record
+from headwater_schemas.rules import Rules
+
+Output = Finding | Record | Event
+Input_contra = TypeVar("Input_contra", contravariant=True)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Which share of the keys this instance sees. In one process, that is all of them."""
+
+    partition: int = 0
+    owns: Callable[[str, str], bool] = lambda project, name: True
+
+
+class Processor(Protocol[Input_contra]):
+    """A state machine with no I/O and no clock, built from a `Placement`.
+
+    It is deterministic: after `restore(snapshot())`, the same calls give the same outputs in the same order,
+    in any process. So it never iterates over a set of strings, and never calls `hash` or `random`.
+    """
+
+    def configure(self, rules: Rules, since: float | None) -> None:
+        """Called before any input, after `restore`, and whenever the rules change.
+
+        `since` is the wall time when the pipeline first had these rules. It is None for a file.
+        """
+
+    def process(self, items: Sequence[Input_contra]) -> None:
+        """Take items in order of `arrived`, with repeats already dropped. Their own times may be in any order.
+
+        No timer fires here: after an outage, the proof of life is in the items that precede the next tick.
+        """
+
+    def tick(self, now: float) -> None:
+        """Everything that arrived up to `now` has been given. Fire what is due.
+
+        `now` only rises, by a fraction of a second or by days. With nothing due, this costs next to nothing.
+        """
+
+    def finish(self, now: float) -> None:
+        """The file has ended, after `tick(now)`: give every verdict that was only waiting for late events."""
+
+    def drain(self) -> list[Output]:
+        """The outputs since the last call."""
+
+    def snapshot(self) -> bytes:
+        """All state but the rules, in a versioned format. Called only after `drain`."""
+
+    def restore(self, snapshot: bytes) -> None:
+        """Called at most once, on a new instance, before `configure`."""

@@ -1,0 +1,10 @@
+"""The limits on input. Past one, the input is set aside with a reason that names it."""
+
+MAX_EVENT_BYTES = 256 * 1024
+MAX_NESTING = 32
+MAX_NAME_LENGTH = 256
+MAX_NUMBER = 10**15
+MAX_BODY_BYTES = 8 * 1024 * 1024
+MAX_DECOMPRESSED_BYTES = 32 * 1024 * 1024
+# How much of a rejected input is kept.
+MAX_REJECTED_BYTES = 1024 * 1024

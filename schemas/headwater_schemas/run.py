@@ -1,0 +1,83 @@
+"""The summary of a run. None means unknown, never zero."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from headwater_schemas.record import Record
+
+
+class AgentFigures(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One agent's own work in one run, children excluded. Counts and times are sums over the run."""
+
+    started_at: float
+    ended_at: float
+    turns: int = 0
+    failed_turns: int = 0
+    # Time in its turns; in its calls, for an agent that sends no `step`.
+    latency_ms: float | None = None
+    llm_calls: int = 0
+    llm_errors: int = 0
+    llm_ms: float | None = None
+    # The mean over its calls.
+    ttft_ms: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost_usd: float | None = None
+    tool_calls: int = 0
+    tool_errors: int = 0
+    tool_ms: float | None = None
+    # Each tool's calls and errors.
+    by_tool: dict[str, tuple[int, int]] = field(default_factory=dict)
+    retries: int = 0
+    # The configuration of its first turn; the model is its first call's if no step names one.
+    model: str | None = None
+    prompt_version: str | None = None
+    tools: list[str] | None = None
+    params: dict[str, Any] | None = None
+
+
+class HandoffFigures(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """All handoffs from one agent to another in one run. Sizes and waits are sums."""
+
+    sender: str
+    receiver: str
+    count: int = 1
+    payload_tokens: int | None = None
+    wait_ms: float | None = None
+    unanswered: int = 0
+    # No `handoff` event said so: one turn followed the other.
+    inferred: bool = False
+
+
+class RunSummary(Record, kw_only=True):
+    TABLE = "runs_stored"
+
+    run_id: str
+    # The runs stage's clock when it closed the run. `started_at` and `ended_at` are the run's own times.
+    arrived: float
+    started_at: float
+    ended_at: float
+    # Above 1 when events came after the run was closed. Only the first is an observation for drift.
+    revision: int = 1
+    # Not a real run, but a block of calls from an agent that sends no run id.
+    block: bool = False
+    task_type: str | None = None
+    version: str | None = None
+    # `unfinished` is a run that was still open when its file ended.
+    outcome: Literal["ok", "error", "abandoned", "unfinished"]
+    reason: str | None = None
+    score: float | None = None
+    wall_ms: float
+    cost_usd: float | None = None
+    events: int = 0
+    turns: int = 0
+    # Agents in the order that their turns began.
+    route: list[str] = field(default_factory=list)
+    agents: dict[str, AgentFigures] = field(default_factory=dict)
+    handoffs: list[HandoffFigures] = field(default_factory=list)
+    # None unless branches ran in parallel.
+    slowest_branch_ms: float | None = None
+    join_wait_ms: float | None = None
+    parallel_efficiency: float | None = None
