@@ -1,0 +1,1 @@
+"""Live behaviour of token streams: stalls, spikes, thrash and health."""
