@@ -1,0 +1,1 @@
+"""Paging: from findings to Alertmanager, a chat webhook and a heartbeat URL."""
