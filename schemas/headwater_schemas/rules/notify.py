@@ -1,7 +1,15 @@
-"""The `notify` section: paging."""
+"""The `notify` section: which findings page."""
 
+from typing import Literal
+
+from headwater_schemas.durations import Duration
 from headwater_schemas.rules.section import Thresholds
 
 
 class NotifyRules(Thresholds, kw_only=True, frozen=True):
-    pass
+    # The least severe finding that pages.
+    page: Literal["warn", "alert", "never"] = "warn"
+    # Codes that are stored and shown but never page. `*` stands for any text.
+    mute: tuple[str, ...] = ()
+    # How long a page about runs stays open after its last finding, so that it does not flap as runs come and go.
+    hold: Duration = Duration(300)

@@ -1,0 +1,12 @@
+"""How delivery is going. `destination` is `alertmanager`, `webhook` or `heartbeat`, never a URL."""
+
+from prometheus_client import Counter
+
+NOTIFICATIONS = Counter(
+    "headwater_notifications", "Requests to a destination, by whether it took them.", ["destination", "outcome"]
+)
+DROPPED = Counter(
+    "headwater_notifications_dropped",
+    "Pages that had ended and were given up, because too many were waiting for a destination.",
+    ["destination"],
+)
