@@ -1,0 +1,95 @@
+"""A span as it was sent, whichever the encoding, and careful ways to read values of any type out of it."""
+
+from typing import Any, NamedTuple
+
+import orjson
+
+from headwater_schemas.limits import MAX_NAME_LENGTH, MAX_NUMBER
+
+Attributes = dict[str, Any]
+
+
+class RawSpan(NamedTuple):
+    trace_id: str
+    span_id: str
+    parent_id: str
+    name: str
+    start_ns: int
+    end_ns: int
+    flags: int
+    failed: bool
+    message: str
+    attributes: Attributes
+    events: list[tuple[str, Attributes]]
+    links: list[tuple[str, str]]
+
+
+class Unreadable(NamedTuple):
+    reason: str
+    raw: bytes
+
+
+class Batch(NamedTuple):
+    """The spans of one instrumentation scope."""
+
+    resource: Attributes
+    scope: str
+    spans: list[RawSpan | Unreadable]
+
+
+def text(attributes: Attributes, *keys: str) -> str | None:
+    """The first of these that holds a name, cut to a name's length."""
+    for key in keys:
+        if key in attributes:
+            value = attributes[key]
+            if type(value) is str:
+                if value:
+                    return value[:MAX_NAME_LENGTH]
+            elif type(value) is int:
+                return str(value)
+    return None
+
+
+def amount(attributes: Attributes, *keys: str) -> float | None:
+    """The first of these that holds a sane number, as a number or as digits. Aliases are never added up."""
+    for key in keys:
+        if key in attributes:
+            try:
+                value = float(attributes[key])
+            except (TypeError, ValueError, OverflowError):
+                continue
+            if 0 <= value <= MAX_NUMBER:
+                return value
+    return None
+
+
+def count(attributes: Attributes, *keys: str) -> int | None:
+    value = amount(attributes, *keys)
+    return None if value is None else int(value)
+
+
+def first(attributes: Attributes, *keys: str) -> Any:
+    for key in keys:
+        if key in attributes:
+            return attributes[key]
+    return None
+
+
+def parsed(value: Any) -> Any:
+    """Structured values come either as such or as JSON text. Anything else is returned as it is."""
+    if type(value) is str and value.startswith(("{", "[")):
+        try:
+            return orjson.loads(value)
+        except orjson.JSONDecodeError:
+            pass
+    return value
+
+
+def as_object(value: Any) -> Attributes:
+    value = parsed(value)
+    return value if type(value) is dict else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    value = parsed(value)
+    return value if type(value) is list else []
