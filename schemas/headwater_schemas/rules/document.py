@@ -1,15 +1,28 @@
 """The whole rules document."""
 
 from dataclasses import dataclass
+from datetime import UTC
 from typing import Any
 
 from headwater_schemas.durations import parse_duration
+from headwater_schemas.event import DEFAULT_PROJECT
+from headwater_schemas.rules.checks import Check, read_checks
 from headwater_schemas.rules.drift import DriftRules
+from headwater_schemas.rules.fields import Fields, read_name
 from headwater_schemas.rules.live import LiveRules
 from headwater_schemas.rules.notify import NotifyRules
 from headwater_schemas.rules.prices import PriceRules
 from headwater_schemas.rules.runs import RunRules
-from headwater_schemas.rules.section import Section
+from headwater_schemas.rules.section import Section, Thresholds
+from headwater_schemas.rules.windows import read_zone
+
+SECTIONS: dict[str, type[Thresholds]] = {
+    "live": LiveRules,
+    "runs": RunRules,
+    "drift": DriftRules,
+    "prices": PriceRules,
+    "notify": NotifyRules,
+}
 
 
 class RulesError(ValueError):
@@ -28,6 +41,7 @@ class Rules:
     cooldown: float
     # How long a verdict waits for a late event that could reverse it.
     lateness: float
+    checks: tuple[Check, ...]
     live: Section[LiveRules]
     runs: Section[RunRules]
     drift: Section[DriftRules]
@@ -35,21 +49,21 @@ class Rules:
     notify: Section[NotifyRules]
 
 
-def parse_rules(document: dict[str, Any]) -> Rules:
+def parse_rules(document: object) -> Rules:
     """`parse_rules({})` gives the defaults. Raises RulesError."""
     problems: list[str] = []
-    defaults = document.get("defaults", {})
-    rules = Rules(
-        document=document,
-        warnings=(),
-        cooldown=parse_duration(defaults.get("cooldown", "30m")),
-        lateness=parse_duration(defaults.get("lateness", "5s")),
-        live=Section(LiveRules, "live", document.get("live"), problems),
-        runs=Section(RunRules, "runs", document.get("runs"), problems),
-        drift=Section(DriftRules, "drift", document.get("drift"), problems),
-        prices=Section(PriceRules, "prices", document.get("prices"), problems),
-        notify=Section(NotifyRules, "notify", document.get("notify"), problems),
+    warnings: list[str] = []
+    fields = Fields(document, "", ("defaults", "checks", *SECTIONS, "$schema"), problems)
+    defaults = Fields(
+        fields.values.get("defaults", {}), "defaults", ("tz", "cooldown", "lateness", "project"), problems
     )
+    cooldown = defaults.optional("cooldown", parse_duration, 30 * 60.0)
+    lateness = defaults.optional("lateness", parse_duration, 5.0)
+    project = defaults.optional("project", read_name, DEFAULT_PROJECT)
+    checks = read_checks(fields, project, defaults.optional("tz", read_zone, UTC), warnings)
+    sections: dict[str, Section[Any]] = {
+        name: Section(kind, name, fields.values.get(name), problems) for name, kind in SECTIONS.items()
+    }
     if problems:
         raise RulesError(problems)
-    return rules
+    return Rules(fields.values, tuple(warnings), float(cooldown), float(lateness), checks, **sections)

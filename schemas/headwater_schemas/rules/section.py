@@ -1,12 +1,12 @@
 """A section of thresholds: one object, or a list of objects that each apply to a project and agent pattern."""
 
-import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from headwater_schemas.durations import Duration, parse_duration
+from headwater_schemas.rules.fields import Fields, read_name
 
 
 class Thresholds(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
@@ -18,7 +18,16 @@ T = TypeVar("T", bound=Thresholds)
 
 def matches(pattern: str, name: str) -> bool:
     """`*` stands for any text. Nothing else is special."""
-    return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL) is not None
+    if "*" not in pattern:
+        return pattern == name
+    # By hand, because a regular expression with many stars can take minutes to fail.
+    first, *middle, last = pattern.split("*")
+    position = len(first)
+    for part in middle:
+        if (found := name.find(part, position)) < 0:
+            return False
+        position = found + len(part)
+    return name.startswith(first) and name.endswith(last, position)
 
 
 def _read_custom(kind: type, value: object) -> Duration:
@@ -34,27 +43,24 @@ class Section(Generic[T]):
         self._kind = kind
         self._entries: list[tuple[str, str, dict[str, Any]]] = []
         self.resolve = lru_cache(maxsize=65536)(self._merge)
-        if isinstance(written, list):
-            for index, entry in enumerate(written):
-                self._add(f"{name}[{index}]", entry, problems)
-        elif written is not None:
-            self._add(name, written, problems)
+        if written is not None:
+            holder = Fields({name: written}, "", (name,), problems)
+            for entry in holder.children(name, ("project", "agent", *kind.__struct_encode_fields__)):
+                self._add(entry)
 
-    def _add(self, place: str, entry: object, problems: list[str]) -> None:
-        if not isinstance(entry, dict):
-            problems.append(f"{place}: must be an object")
-            return
-        values = dict(entry)
-        project, agent = values.pop("project", "*"), values.pop("agent", "*")
-        if not (isinstance(project, str) and isinstance(agent, str)):
-            problems.append(f"{place}: project and agent must be text")
-            return
-        for name, value in values.items():
-            try:
-                self._convert({name: value})
-            except msgspec.ValidationError as error:
-                problems.append(f"{place}.{name}: {str(error).partition(' - at ')[0]}")
-        self._entries.append((project, agent, values))
+    def _add(self, entry: Fields) -> None:
+        names = [name for name in self._kind.__struct_encode_fields__ if name in entry.values]
+        values = {name: entry.optional(name, partial(self._checked, name), None) for name in names}
+        self._entries.append(
+            (entry.optional("project", read_name, "*"), entry.optional("agent", read_name, "*"), values)
+        )
+
+    def _checked(self, name: str, value: object) -> object:
+        try:
+            self._convert({name: value})
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error).removesuffix(f" - at `$.{name}`").replace("`", "")) from None
+        return value
 
     def _convert(self, values: dict[str, Any]) -> T:
         return msgspec.convert(values, self._kind, dec_hook=_read_custom)

@@ -1,0 +1,153 @@
+"""Liveness at one moment, from a log. No I/O and no clock."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from headwater_processors.findings import FindingBook
+from headwater_processors.liveness.coverage import Coverage, own_pair
+from headwater_processors.liveness.history import NEVER, History
+from headwater_processors.liveness.judging import judge
+from headwater_processors.liveness.verdicts import Excuse, Pair, Verdict, counted, excuse_for
+from headwater_schemas.decoding import BadInput
+from headwater_schemas.event import DEFAULT_PROJECT, Event
+from headwater_schemas.finding import SEVERITY_RANK, Finding
+from headwater_schemas.rules import Rules
+from headwater_schemas.rules.checks import Check
+
+LINES_SHOWN = 10
+# A repeated event_id is recognised for at least this many events.
+REPEAT_WINDOW = 100_000
+_MAX_UNCHECKED_PAIRS = 100_000
+_NO_EVENTS = "events/no_events"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    now: float
+    checks: int
+    # The valid events up to `now`.
+    events: int
+    # The most severe first, then by key.
+    findings: list[Finding]
+    _excuses: dict[str, dict[str, Excuse]]
+    _judged: set[Pair]
+
+    @property
+    def healthy(self) -> bool:
+        return all(finding.severity != "alert" for finding in self.findings)
+
+    @property
+    def summary(self) -> dict[str, int]:
+        count = Counter(finding.severity for finding in self.findings)
+        severities = {"alerts": count["alert"], "warnings": count["warn"], "info": count["info"]}
+        return {"checks": self.checks, "events": self.events, **severities}
+
+    def why_ended(self, pair: Pair, key: str, last_stood: float) -> str | None:
+        """A sentence, if an agent's earlier finding is gone for any other reason than recovery."""
+        if not self.events:
+            return "The log has no events, so it is not being judged. The agent has not recovered."
+        if pair not in self._judged:
+            return None if "*" in str(pair) + pair.project else "No check covers it any more."
+        return excuse_for(self._excuses.get(pair.project, {}), key, last_stood)
+
+
+class Evaluator:
+    """Takes a log in blocks, in any order of time, so that it never has to be in memory."""
+
+    def __init__(self, rules: Rules, now: float) -> None:
+        self._checks, self._now = rules.checks, now
+        self._coverage = Coverage(rules.checks)
+        self._watched: dict[Pair, tuple[Check, History]] = {}
+        # `_watched`, and the pairs that no check covers.
+        self._index: dict[tuple[str, str, str | None], tuple[Check, History] | None] = {}
+        self._recent_ids: set[str] = set()
+        self._older_ids: set[str] = set()
+        self._events = self._malformed = 0
+        self._first_malformed: list[BadInput] = []
+
+    def add(self, events: Iterable[Event], bad: Iterable[BadInput] = ()) -> None:
+        now, index, count = self._now, self._index, 0
+        for event in events:
+            at = event.ts
+            if at > now or (event.event_id is not None and self._is_repeat(event)):
+                continue
+            count += 1
+            try:
+                watched = index[event.project, event.agent, event.capability]
+            except KeyError:
+                watched = self._discover(Pair(event.project, event.agent, event.capability))
+            if watched is not None:
+                watched[1].observe(watched[0], event, at)
+        self._events += count
+        for line in bad:
+            self._malformed += 1
+            if len(self._first_malformed) < LINES_SHOWN:
+                self._first_malformed.append(line)
+
+    def _is_repeat(self, event: Event) -> bool:
+        name = f"{event.project}\0{event.event_id}"
+        if name in self._recent_ids or name in self._older_ids:
+            return True
+        if len(self._recent_ids) >= REPEAT_WINDOW:
+            self._older_ids, self._recent_ids = self._recent_ids, set()
+        self._recent_ids.add(name)
+        return False
+
+    def _discover(self, pair: Pair) -> tuple[Check, History] | None:
+        check = self._coverage.check_for(pair)
+        if check:
+            self._index[pair] = self._watched[pair] = check, History(horizon=self._now - check.output_reach)
+        elif len(self._index) < _MAX_UNCHECKED_PAIRS:
+            self._index[pair] = None
+        return self._index.get(pair)
+
+    def result(self, *, missing: bool = False) -> Evaluation:
+        """`missing` says that there was no log at all."""
+        book = FindingBook()
+        excuses: dict[str, dict[str, Excuse]] = {}
+        judged = self._judged() if self._events else {}
+        for pair, (check, history) in judged.items():
+            judgement = judge(check, pair, history, self._now)
+            excuses.setdefault(pair.project, {}).update(judgement.excuses)
+            for verdict in judgement.verdicts:
+                verdict.report(book, self._now if verdict.onset == NEVER else verdict.onset, *pair)
+        for verdict in self._log_verdicts(missing):
+            verdict.report(book, self._now, DEFAULT_PROJECT)
+        findings = sorted(book.drain(), key=_severity_then_key)
+        return Evaluation(self._now, len(self._checks), self._events, findings, excuses, set(judged))
+
+    def _judged(self) -> dict[Pair, tuple[Check, History]]:
+        """The pairs that were seen, and the checks that saw nothing."""
+        used = {own_pair(check) for pair in self._watched for check in self._coverage.patterns_over(pair)}
+        unseen = {own_pair(check): (check, History()) for check in self._checks if own_pair(check) not in used}
+        superseded = {pair.whole_agent for pair in self._watched if pair.capability}
+        return unseen | {pair: each for pair, each in self._watched.items() if pair not in superseded}
+
+    def _log_verdicts(self, missing: bool) -> Iterable[Verdict]:
+        if not self._events:
+            state = "does not exist" if missing else "holds no valid event up to now"
+            detail = f"The event log {state}, so no agent can be shown to be working."
+            yield Verdict(_NO_EVENTS, "no_events", "alert", detail, {"missing": missing}, self._now)
+        if self._malformed:
+            shown = self._first_malformed
+            detail = (
+                f"Skipped {counted(self._malformed, 'unreadable line')} of the event log. "
+                f"Line {shown[0].line}: {shown[0].reason}."
+            )
+            data: dict[str, Any] = {"count": self._malformed, "lines": [each.line for each in shown]}
+            data["reasons"] = [each.reason for each in shown]
+            yield Verdict("events/malformed_events", "malformed_events", "warn", detail, data, self._now)
+
+
+def evaluate(rules: Rules, events: Iterable[Event], now: float, bad: Iterable[BadInput] = ()) -> Evaluation:
+    """Judge `rules.checks` at `now`, in epoch seconds. Later events are ignored, and `bad` lines are a warning."""
+    evaluator = Evaluator(rules, now)
+    evaluator.add(events, bad)
+    return evaluator.result()
+
+
+def _severity_then_key(finding: Finding) -> tuple[int, bytes, str]:
+    # agent-pulse compares keys by UTF-16 code unit.
+    return SEVERITY_RANK[finding.severity], finding.key.encode("utf-16-be"), finding.project
