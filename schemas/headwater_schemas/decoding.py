@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
-from headwater_schemas.event import PULSE_TYPES, Event
-from headwater_schemas.limits import MAX_EVENT_BYTES, MAX_NESTING
+from headwater_schemas.event import NOT_ARRIVED, PULSE_TYPES, Event
+from headwater_schemas.limits import MAX_EVENT_BYTES, MAX_NESTING, MAX_PAYLOAD_VALUES
 from headwater_schemas.normalizing import check_event, normalize
 from headwater_schemas.splitting import is_document, split_document, split_lines, to_utf8
 from headwater_schemas.times import LATEST, from_epoch
@@ -21,6 +22,7 @@ class BadInput(NamedTuple):
 
 
 Decoded = tuple[list[Event], list[BadInput]]
+TOO_MANY_VALUES = f"more than {MAX_PAYLOAD_VALUES} events in one body or record: send smaller batches"
 
 
 class _StrictEvent(Event, kw_only=True, forbid_unknown_fields=True, gc=False):
@@ -61,8 +63,8 @@ def decode_payload(data: bytes) -> Decoded:
     if not data.startswith(b'{"'):
         data = to_utf8(data)
         if is_document(data):
-            return decode_values(split_document(data))
-    return decode_lines(data)
+            return _decode_limited(split_document(data), data)
+    return decode_lines(data) if len(data) <= MAX_EVENT_BYTES else _decode_limited(split_lines(data), data)
 
 
 def decode_values(values: Iterable[tuple[int, bytes]]) -> Decoded:
@@ -75,6 +77,11 @@ def decode_values(values: Iterable[tuple[int, bytes]]) -> Decoded:
     return events, bad
 
 
+def _decode_limited(values: Iterable[tuple[int, bytes]], payload: bytes) -> Decoded:
+    taken = list(islice(values, MAX_PAYLOAD_VALUES + 1))
+    return decode_values(taken) if len(taken) <= MAX_PAYLOAD_VALUES else ([], [BadInput(1, TOO_MANY_VALUES, payload)])
+
+
 def _settle(event: Any) -> Event:
     ts = event.ts
     if type(ts) is float:
@@ -83,7 +90,7 @@ def _settle(event: Any) -> Event:
         event.ts = ts = ts.timestamp()
         if not 0 <= ts < LATEST:
             raise ValueError("ts is out of range")
-    event.arrived = 0.0
+    event.arrived = NOT_ARRIVED
     if event.error_class or event.params or event.score or (event.capability is None and event.type in PULSE_TYPES):
         check_event(event)
     return event  # type: ignore[no-any-return]

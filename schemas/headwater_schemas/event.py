@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 from headwater_schemas.limits import MAX_NAME_LENGTH, MAX_NUMBER
 
 DEFAULT_PROJECT = "default"
+# Encoding leaves a default out only if it is this very object.
+NOT_ARRIVED = 0.0
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Text = Annotated[str, Meta(min_length=1)]
@@ -129,7 +131,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     # Set by Headwater: the unknown fields as text, and when the event reached the broker (for a file, `ts`).
     extra: dict[str, str] | None = None
-    arrived: float = 0.0
+    arrived: float = NOT_ARRIVED
 
 
 COMMON_FIELDS = (

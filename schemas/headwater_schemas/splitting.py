@@ -1,6 +1,7 @@
 """Find the JSON values in a body of text, so that one broken value costs only itself."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ def is_document(head: bytes) -> bool:
 
 def split_lines(data: bytes, first_line: int = 1) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, with its number."""
-    for number, line in enumerate(data.splitlines(), first_line):
+    for number, line in enumerate(io.BytesIO(data), first_line):
         # Joined files leave byte-order marks in the middle.
         if value := line.removeprefix(codecs.BOM_UTF8).strip():
             yield number, value

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 # Anything smaller is more likely a counter or a packed date than a time before March 1973.
-_SMALLEST_EPOCH = 1e8
+SMALLEST_EPOCH = 1e8
 _DIGITS = re.compile(r"\d{1,20}(\.\d+)?", re.ASCII)
 _ZONE_NAME = re.compile(r"\s*(UTC|GMT)$")
 
@@ -23,7 +23,7 @@ def parse_time(value: object) -> float:
 def from_epoch(number: float) -> float:
     """Tell the unit from the size. Raises ValueError outside the years 1973 to 2199."""
     for per_second in (1, 1e3, 1e6, 1e9):
-        if _SMALLEST_EPOCH * per_second <= number < LATEST * per_second:
+        if SMALLEST_EPOCH * per_second <= number < LATEST * per_second:
             return round(number / per_second * 1e6) / 1e6
     raise ValueError(f"{number!s:.40} is not an epoch time in seconds, milliseconds, microseconds or nanoseconds")
 

@@ -1,0 +1,41 @@
+"""`headwater findings`."""
+
+import argparse
+
+import msgspec
+
+from headwater_pipeline.cli.client import Server, add_server
+from headwater_pipeline.cli.common import CommandError, add_json, print_json
+from headwater_pipeline.cli.output import print_findings
+from headwater_schemas.finding import SEVERITY_RANK, Finding
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--project", help="only this project")
+    parser.add_argument("--agent", help="only this agent")
+    parser.add_argument("--code", action="append", help="only this code, such as silent; may be repeated")
+    parser.add_argument("--state", choices=("open", "resolved", "all"), default="open", help="default: open")
+    parser.add_argument("--all", dest="state", action="store_const", const="all", help="the same as --state all")
+    parser.add_argument("--min-severity", choices=list(SEVERITY_RANK), default="info")
+    parser.add_argument("--limit", type=int, help="at most this many, most severe first")
+    add_server(parser)
+    add_json(parser)
+    parser.epilog = "Exits 1 if a listed alert is open."
+
+
+def run(args: argparse.Namespace) -> int:
+    server = Server(args)
+    if args.project and args.project not in (known := server.get("/api/projects")["projects"]):
+        raise CommandError(f"no project is named {args.project!r}; known projects: {', '.join(known) or 'none yet'}")
+    filters = {name: getattr(args, name) for name in ("project", "agent", "code", "state", "min_severity", "limit")}
+    reply = server.get("/api/findings", filters)
+    findings = msgspec.convert(reply["findings"], list[Finding])
+    if args.json:
+        print_json(reply)
+    elif findings:
+        print_findings(findings)
+        if reply["more"]:
+            print("There are more: raise --limit, or narrow the list.")
+    else:
+        print("No findings." if args.state == "all" else f"No {args.state} findings.")
+    return int(any(finding.severity == "alert" and not finding.resolved_at for finding in findings))

@@ -1,0 +1,50 @@
+"""Findings and progress for a terminal."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.progress import Progress
+from rich.text import Text
+
+from headwater_pipeline.cli.common import plain
+from headwater_schemas.finding import Finding
+
+SEVERITY_STYLES = {"alert": "bold red", "warn": "bold yellow", "info": "cyan"}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_findings(findings: Sequence[Finding], most: int | None = None) -> None:
+    console = Console(highlight=False)
+    for finding in findings[:most]:
+        ended = f"resolved {finding.resolved_at}" if finding.resolved_at else "open"
+        label = (f"{finding.severity.upper():5}", SEVERITY_STYLES[finding.severity])
+        console.print(Text.assemble(label, " ", (plain(finding.key), "bold")), soft_wrap=True)
+        console.print(Padding(Text(plain(finding.detail)), (0, 0, 0, 6), expand=False))
+        facts = f"      project {plain(finding.project)} · opened {finding.opened_at} · {ended} · id {finding.id}"
+        console.print(Text(facts, "dim"), soft_wrap=True)
+    if most is not None and len(findings) > most:
+        print(f"... and {len(findings) - most:,} more: give --all to list them")
+    counts = Counter(finding.severity for finding in findings)
+    print(f"{counted(counts['alert'], 'alert')}, {counted(counts['warn'], 'warning')}, {counts['info']:,} info")
+
+
+@contextmanager
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal. Call what it gives with each amount done."""
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def total_size(paths: Sequence[str]) -> int | None:
+    """None if one is standard input. Raises OSError for a missing file, before any work is done."""
+    sizes = [Path(path).stat().st_size for path in paths if path != "-"]
+    return sum(sizes) if len(sizes) == len(paths) else None

@@ -1,0 +1,111 @@
+"""`headwater serve`."""
+
+import argparse
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from prometheus_client import REGISTRY
+
+from headwater_pipeline.alerts.destinations import Destinations, add_destination_flags
+from headwater_pipeline.cli.common import CommandError, add_setting
+from headwater_pipeline.cli.daemon import add_kafka_flags, add_rules_flag, kafka_config, prepare_daemon, watch_rules
+from headwater_pipeline.embedded.disk import lock_home
+from headwater_pipeline.embedded.runtime import EmbeddedPipeline
+from headwater_pipeline.metrics.findings import FindingsCollector
+from headwater_pipeline.metrics.stored import StoredCollector
+from headwater_pipeline.store import Store, StoreError
+from headwater_pipeline.store.migrations import NewerSchemaError
+from headwater_pipeline.web.app import create_app
+from headwater_pipeline.web.guard import Access, is_loopback
+from headwater_pipeline.web.server import Pipeline, listen, serve
+from headwater_pipeline.web.services import Services
+from headwater_pipeline.web.throttle import DEFAULT_BYTES_PER_SECOND
+from headwater_processors.snapshots import SnapshotError
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_setting(parser, "--host", "address to listen on; off loopback, both tokens are required", "127.0.0.1")
+    add_setting(parser, "--port", "port to listen on", 8470, type=int)
+    add_setting(parser, "--home", "directory for state and chDB", "~/.headwater", type=Path, metavar="DIR")
+    add_rules_flag(parser)
+    add_setting(parser, "--clickhouse", "store in this server: http://user:password@host:8123/database", metavar="URL")
+    add_setting(parser, "--max-rate", "most bytes of input a second", DEFAULT_BYTES_PER_SECOND, type=_rate)
+    add_kafka_flags(parser)
+    add_destination_flags(parser)
+    parser.epilog = (
+        "HEADWATER_READ_TOKEN and HEADWATER_WRITE_TOKEN protect the routes. HEADWATER_ALLOWED_HOSTS and "
+        "HEADWATER_ALLOWED_ORIGINS list, with commas, the names and sites that browsers may use."
+    )
+
+
+def run(args: argparse.Namespace, beside: Callable[[Services], Awaitable[None]] | None = None) -> int:
+    """`beside` runs in the server's event loop for as long as the server does."""
+    prepare_daemon()
+    access, home = _access(args), args.home.expanduser().resolve()
+    with listen(args.host, args.port) as listener, lock_home(home), closing(_open_store(args, home)) as store:
+        pipeline = _pipeline(args, home, store)
+        services = Services(store, pipeline)
+        REGISTRY.register(StoredCollector(store))
+        app = create_app(services, access, args.max_rate)
+        log.info("Serving http://%s:%d with state in %s", args.host, listener.getsockname()[1], home)
+        asyncio.run(serve(app, listener, pipeline, (lambda: beside(services)) if beside else None))
+    return 0
+
+
+def _rate(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def _access(args: argparse.Namespace) -> Access:
+    read, write = (os.environ.get(f"HEADWATER_{side}_TOKEN") or None for side in ("READ", "WRITE"))
+    if not is_loopback(args.host) and not (read and write):
+        raise CommandError(f"{args.host} is not loopback, so set HEADWATER_READ_TOKEN and HEADWATER_WRITE_TOKEN")
+    if read and read == write:
+        raise CommandError("the read and write tokens must differ, or every agent could read everything")
+    hosts, origins = (
+        [entry.strip().lower().rstrip("/") for entry in os.environ.get(name, "").split(",") if entry.strip()]
+        for name in ("HEADWATER_ALLOWED_HOSTS", "HEADWATER_ALLOWED_ORIGINS")
+    )
+    if public := urlsplit(args.public_url or "").hostname:
+        hosts.append(public)
+    return Access(read, write, tuple(hosts), tuple(origins))
+
+
+def _open_store(args: argparse.Namespace, home: Path) -> Store:
+    try:
+        store = Store.at_url(args.clickhouse) if args.clickhouse else Store.embedded(home / "clickhouse")
+        store.query("SELECT 1")
+    except (ValueError, NewerSchemaError) as error:
+        raise CommandError(str(error)) from None
+    except StoreError as error:
+        if not (args.clickhouse and error.unreachable):
+            raise CommandError(f"cannot open the store: {error}") from None
+        log.warning("ClickHouse cannot be reached yet, and results will wait for it: %.300s", error)
+    return store
+
+
+def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
+    rules = watch_rules(args)
+    if args.kafka:
+        from headwater_pipeline.kafka.gateway import KafkaGateway
+
+        if args.rules or args.alertmanager or args.webhook:
+            log.info("With --kafka, rules and paging are the workers': give them those settings")
+        return KafkaGateway(kafka_config(args), store)
+    if not args.public_url:
+        args.public_url = f"http://{args.host if is_loopback(args.host) else 'localhost'}:{args.port}"
+    try:
+        embedded = EmbeddedPipeline(home, store, rules, Destinations.from_args(args))
+    except SnapshotError as error:
+        raise CommandError(f"cannot resume from {home}: {error}") from None
+    REGISTRY.register(FindingsCollector(embedded.notifier.open_findings))
+    return embedded

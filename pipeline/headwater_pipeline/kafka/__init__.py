@@ -1,0 +1,1 @@
+"""The pipeline on Kafka: intake, the Faust stages and the sink."""

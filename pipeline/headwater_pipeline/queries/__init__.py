@@ -1,0 +1,1 @@
+"""The one query layer, shared by the API, pages, commands and MCP."""

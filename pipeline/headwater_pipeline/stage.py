@@ -1,0 +1,141 @@
+"""A stage: the processors that share a key and a clock. The same class runs on Faust, embedded and on files."""
+
+import logging
+import pkgutil
+from bisect import bisect_right
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from headwater_processors.processor import Output, Placement, Processor
+from headwater_schemas.event import Event
+from headwater_schemas.record import Notice
+from headwater_schemas.rules import Rules
+from headwater_schemas.run import RunSummary
+from headwater_schemas.span import Span
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.25
+# While one source lags, the others' items wait. Past this many, the oldest go ahead of the clock.
+MAX_HELD = 200_000
+# If a detector raises, it loses at most the rest of one such slice.
+_SLICE = 256
+_arrival = attrgetter("arrived")
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    name: str
+    item_type: Any
+    # Imported on first use, so that `--only` and the sink do not pay for detectors that they never run.
+    detectors: dict[str, str]
+
+
+AGENTS = StageSpec("agents", Event, {"liveness": "liveness:LivenessProcessor", "live": "live:LiveProcessor"})
+RUNS = StageSpec("runs", Event, {"stalls": "live:StallProcessor", "runs": "runs:RunsProcessor"})
+DRIFT = StageSpec("drift", RunSummary | Notice, {"drift": "drift:DriftProcessor", "anomalies": "runs:AnomalyProcessor"})
+TRACES = StageSpec("traces", Span, {"traces": "traces:TracesProcessor"})
+STAGES = (AGENTS, RUNS, DRIFT, TRACES)
+DETECTORS = tuple(name for spec in STAGES for name in spec.detectors)
+# Events that steer the pipeline. They say nothing of an agent, so only the runs stage gets them.
+CONTROL_TYPES = frozenset({"accept", "alignment"})
+
+
+class StageState(msgspec.Struct):
+    clock: float
+    held: bytes
+    detectors: dict[str, bytes]
+
+
+class Stage:
+    """Holds items until the clock passes them, so that detectors see one order of arrival.
+
+    With `on_error`, a detector that raises is reported there and the stage goes on. Without, it raises.
+    """
+
+    def __init__(
+        self,
+        spec: StageSpec,
+        placement: Placement,
+        only: Collection[str] | None = None,
+        on_error: Callable[[str], object] | None = None,
+    ) -> None:
+        self.spec = spec
+        self.clock = 0.0
+        self._held: list[Any] = []
+        self._on_error = on_error
+        self._detectors: dict[str, Processor[Any]] = {
+            name: pkgutil.resolve_name(f"headwater_processors.{path}")(placement)
+            for name, path in spec.detectors.items()
+            if only is None or name in only
+        }
+
+    def configure(self, rules: Rules, since: float | None) -> None:
+        for detector in self._detectors.values():
+            detector.configure(rules, since)
+
+    def offer(self, items: list[Any]) -> None:
+        self._held += items
+
+    def advance(self, now: float) -> list[Output]:
+        """Everything that arrived up to `now` has been offered: process it, and fire the timers."""
+        overflow = len(self._held) // 2 if len(self._held) > MAX_HELD else 0
+        if now <= self.clock and not overflow:
+            return []
+        if self._held:
+            self._held.sort(key=_arrival)
+            self._release(max(overflow, bisect_right(self._held, now, key=_arrival)))
+        if now <= self.clock:
+            return self.drain()
+        self.clock = now
+        for name, detector in self._detectors.items():
+            try:
+                detector.tick(now)
+            except Exception as error:
+                self._failed(name, error)
+        return self.drain()
+
+    def finish(self) -> list[Output]:
+        """No more input will come."""
+        self._release(len(self._held))
+        for detector in self._detectors.values():
+            detector.finish(self.clock)
+        return self.drain()
+
+    def drain(self) -> list[Output]:
+        outputs: list[Output] = []
+        for detector in self._detectors.values():
+            outputs += detector.drain()
+        return outputs
+
+    def snapshot(self) -> StageState:
+        detectors = {name: detector.snapshot() for name, detector in self._detectors.items()}
+        return StageState(self.clock, msgspec.msgpack.encode(self._held), detectors)
+
+    def restore(self, state: StageState) -> None:
+        """A detector that is newer than the checkpoint starts empty."""
+        self.clock = state.clock
+        self._held = msgspec.msgpack.decode(state.held, type=list[self.spec.item_type])  # type: ignore[name-defined]
+        for name, detector in self._detectors.items():
+            if name in state.detectors:
+                detector.restore(state.detectors[name])
+
+    def _release(self, count: int) -> None:
+        for start in range(0, count, _SLICE):
+            items = self._held[start : min(count, start + _SLICE)]
+            for name, detector in self._detectors.items():
+                try:
+                    detector.process(items)
+                except Exception as error:
+                    self._failed(name, error)
+        del self._held[:count]
+
+    def _failed(self, name: str, error: Exception) -> None:
+        if self._on_error is None:
+            raise error
+        log.error("The %s detector failed; the others go on", name, exc_info=error)
+        self._on_error(name)

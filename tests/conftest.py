@@ -1,0 +1,43 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+# A developer's own settings must not send test events anywhere.
+for name in [name for name in os.environ if name.startswith(("HEADWATER_", "AGENT_PULSE_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def session_store(tmp_path_factory):
+    """The one chDB directory that a process can have open."""
+    from headwater_pipeline.store import Store
+
+    store = Store.embedded(tmp_path_factory.mktemp("chdb"))
+    yield store
+    store.close()
+
+
+@pytest.fixture
+def store(session_store):
+    filled = session_store.query(
+        "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree' "
+        "AND total_rows > 0 AND name != 'schema_migrations'"
+    )
+    for table in filled:
+        session_store.command(f"TRUNCATE TABLE {table['name']}")
+    return session_store
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """HOST:PORT of a real broker."""
+    from tests.support.kafka import kafka_server
+
+    with kafka_server(tmp_path_factory.mktemp("kafka")) as address:
+        yield address
