@@ -1,0 +1,144 @@
+"""Wrap a function of any kind, so that each call of it runs inside a span of its own."""
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any, Self
+
+from headwater import interception
+from headwater.content import canonical
+from headwater.current import Position, activate
+from headwater.encoding import short_hash
+from headwater.interception import Answer
+from headwater.safety import harmless
+from headwater.spans import Span, ToolCall
+
+Opener = Callable[[tuple[Any, ...], dict[str, Any]], Span | None]
+MAX_KEPT_ITEMS = 1000
+
+
+class _Call:
+    """One call's span. It is current only while the function runs, and not while a generator is suspended."""
+
+    def __init__(self, span: Span | None) -> None:
+        self._span = span
+        self._tool = span if isinstance(span, ToolCall) else None
+        self._other_side: Position | None = span
+        self._items: list[Any] = []
+        self._excess_hash = ""
+
+    def swap(self) -> None:
+        """Step in or out. A generator gets back whatever was current when it yielded."""
+        if self._span is not None:
+            self._other_side = activate(self._other_side)
+
+    def __enter__(self) -> Self:
+        self.swap()
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self.swap()
+        if self._span is not None:
+            self._span.close(error)
+
+    def answer(self) -> Answer | None:
+        return interception.ask_tool_call(self._tool) if self._tool else None
+
+    def returned(self, value: Any) -> Any:
+        if self._tool:
+            self._tool.result = value
+        return value
+
+    @harmless
+    def yielded(self, item: Any) -> None:
+        """A generator's result is its items. Past a limit, they only go into the hash."""
+        if self._tool is None:
+            return
+        self._tool.result = self._items
+        if len(self._items) < MAX_KEPT_ITEMS:
+            self._items.append(item)
+        else:
+            self._excess_hash = short_hash((self._excess_hash.encode() or canonical(self._items)) + canonical(item))
+            self._tool.set(result_hash=self._excess_hash)
+
+
+def decorate(function: Callable[..., Any], open_span: Opener) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(decorate(function.__func__, open_span))
+    if inspect.isasyncgenfunction(function):
+        wrap = _async_generator
+    elif inspect.isgeneratorfunction(function):
+        wrap = _generator
+    elif inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+        wrap = _coroutine
+    else:
+        wrap = _plain
+    return functools.wraps(function)(wrap(function, open_span))
+
+
+def _plain(function: Callable[..., Any], open_span: Opener) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with _Call(open_span(args, kwargs)) as call:
+            answer = call.answer()
+            return call.returned(answer.value if answer else function(*args, **kwargs))
+
+    return wrapper
+
+
+def _coroutine(function: Callable[..., Any], open_span: Opener) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with _Call(open_span(args, kwargs)) as call:
+            answer = call.answer()
+            return call.returned(answer.value if answer else await function(*args, **kwargs))
+
+    return wrapper
+
+
+def _generator(function: Callable[..., Any], open_span: Opener) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        with _Call(open_span(args, kwargs)) as call:
+            answer = call.answer()
+            inner = (item for item in answer.value) if answer else function(*args, **kwargs)
+            resume: Callable[[Any], Any] = inner.send
+            sent: Any = None
+            while True:
+                try:
+                    item = resume(sent)
+                except StopIteration as stop:
+                    return stop.value
+                call.yielded(item)
+                call.swap()
+                try:
+                    resume, sent = inner.send, (yield item)
+                except BaseException as error:  # GeneratorExit too: the inner generator cleans up inside the span.
+                    resume, sent = inner.throw, error
+                call.swap()
+
+    return wrapper
+
+
+def _async_generator(function: Callable[..., Any], open_span: Opener) -> Callable[..., Any]:
+    async def answered(answer: Answer) -> AsyncGenerator[Any, Any]:
+        for item in answer.value:
+            yield item
+
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with _Call(open_span(args, kwargs)) as call:
+            answer = call.answer()
+            inner = answered(answer) if answer else function(*args, **kwargs)
+            resume: Callable[[Any], Any] = inner.asend
+            sent: Any = None
+            while True:
+                try:
+                    item = await resume(sent)
+                except StopAsyncIteration:
+                    return
+                call.yielded(item)
+                call.swap()
+                try:
+                    resume, sent = inner.asend, (yield item)
+                except BaseException as error:
+                    resume, sent = inner.athrow, error
+                call.swap()
+
+    return wrapper

@@ -1,0 +1,37 @@
+"""`instrument()`: hook model clients and frameworks as the application imports them."""
+
+import functools
+import importlib
+from types import ModuleType
+
+from headwater import client, frameworks, propagation
+from headwater.imports import when_imported
+from headwater.safety import report_failure
+
+_CLIENT_HOOKS = {
+    "httpx": "headwater.models.http:hook_library",
+    "httpx2": "headwater.models.http:hook_library",
+    "httpx_aiohttp": "headwater.models.http:hook_aiohttp",
+    "openai._vendor.httpx_aiohttp": "headwater.models.http:hook_aiohttp",
+    "anthropic._vendor.httpx_aiohttp": "headwater.models.http:hook_aiohttp",
+}
+
+
+@functools.cache
+def instrument() -> None:
+    """Capture model calls and agent frameworks, whether they are imported before or after this call.
+
+    Imports none of them and raises nothing: a hook that fails is logged. Only the first call does anything.
+    """
+    propagation.install()
+    client.prepare_for_exit()
+    for name, target in {**_CLIENT_HOOKS, **frameworks.HOOKS}.items():
+        when_imported(name, lambda module, target=target: _hook(target, module))  # type: ignore[misc]
+
+
+def _hook(target: str, module: ModuleType) -> None:
+    ours, _, function = target.partition(":")
+    try:
+        getattr(importlib.import_module(ours), function)(module)
+    except Exception as error:
+        report_failure(f"hooking {module.__name__}", error)
