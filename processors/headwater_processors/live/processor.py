@@ -1,0 +1,259 @@
+"""Spikes, thrash and each agent's status."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from headwater_processors.deadlines import Deadlines
+from headwater_processors.live.agent import Agent, LiveStream
+from headwater_processors.live.alarms import Alarms
+from headwater_processors.live.keys import EndedRuns, join_key, split_key
+from headwater_processors.live.stream import LINGER, MAX_STREAMS, STREAM_TYPES
+from headwater_processors.processor import Output, Placement
+from headwater_processors.snapshots import pack_state, unpack_state
+from headwater_schemas.event import Event
+from headwater_schemas.rules import Rules, parse_rules
+
+FORMAT = 1
+MAX_AGENTS = 50_000
+AGENT_EXPIRY = 86_400.0
+# Stream events wait this long to be put in order, or the allowed lateness once an agent has needed more.
+HOLD_SECONDS = 1.0
+MAX_HELD = 100_000
+# Seconds between statuses, and the most statuses a second, past which that time grows with the number of agents.
+STREAMING_PACE, STREAMING_BUDGET = 1.0, 2000
+PLAIN_PACE, PLAIN_BUDGET = 5.0, 200
+SILENT_PACE = 10.0
+
+_OPERATIONS = frozenset({"llm_call", "tool_call", "step", "action", "failed", "run_end", "finish", "tool_end", "error"})
+_FAILURES = frozenset({"failed", "error"})
+_FOLLOWED = STREAM_TYPES | {"run_end"}
+
+
+class _State(Struct):
+    # By project, then by name.
+    agents: dict[str, dict[str, Agent]] = field(default_factory=dict)
+    agent_count: int = 0
+    stream_count: int = 0
+    held_count: int = 0
+    # The agents that have a stream in each run, since any agent may end it.
+    members: dict[str, list[str]] = field(default_factory=dict)
+    ended: EndedRuns = field(default_factory=EndedRuns)
+    # The key of an agent's timer is its project, its name and the job. A stream's has its run id in place of the job.
+    agent_timers: Deadlines = field(default_factory=Deadlines)
+    stream_timers: Deadlines = field(default_factory=Deadlines)
+    alarms: Alarms = field(default_factory=Alarms)
+    capped: list[tuple[str, str]] = field(default_factory=list)
+
+
+class LiveProcessor:
+    """Opens `spike` and `thrash`, and puts out `AgentStatus`. For a file, the only statuses are those at its end."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._state = _State()
+        self._statuses: list[Output] = []
+        self.configure(parse_rules({}), None)
+
+    def configure(self, rules: Rules, since: float | None) -> None:
+        self._rules_for = rules.live.resolve
+        self._lateness = rules.lateness
+        self._is_live = since is not None
+
+    def process(self, items: Sequence[Event]) -> None:
+        projects = self._state.agents
+        for event in items:
+            try:
+                agent = projects[event.project][event.agent]
+            except KeyError:
+                if (added := self._add_agent(event)) is None:
+                    continue
+                agent = added
+            agent.seen_at = event.arrived
+            kind = event.type
+            if kind in _OPERATIONS:
+                agent.recent_operations += 1
+                if event.status == "error" or kind in _FAILURES:
+                    agent.recent_errors += 1
+                    agent.errors += 1
+                elif event.ttft_ms is not None:
+                    agent.ttft_ms = event.ttft_ms
+            if kind in _FOLLOWED:
+                self._follow(agent, event)
+            if not agent.status_due:
+                self._plan_status(event.project, event.agent, agent, event.arrived)
+
+    def tick(self, now: float) -> None:
+        state = self._state
+        if state.agent_timers.any_due(now):
+            for at, key in state.agent_timers.pop_due(now):
+                self._do_job(at, now, *split_key(key))
+        if state.alarms.timers.any_due(now):
+            for at, key in state.alarms.timers.pop_due(now):
+                project, name, run_id, code = split_key(key)
+                state.alarms.resolve(state.agents[project][name].streams[run_id], code, at)
+        if state.stream_timers.any_due(now):
+            for at, key in state.stream_timers.pop_due(now):
+                self._expire_stream(at, *split_key(key))
+
+    def finish(self, now: float) -> None:
+        for project, agents in self._state.agents.items():
+            for name, agent in agents.items():
+                self._release(project, name, agent, now, float("inf"))
+                self._statuses.append(agent.status(project, name, now, self._rules_for(project, name)))
+
+    def drain(self) -> list[Output]:
+        book = self._state.alarms.book
+        if not (book.outbox or self._statuses):
+            return []
+        statuses, self._statuses = self._statuses, []
+        return [*book.drain(), *statuses]
+
+    def snapshot(self) -> bytes:
+        return pack_state(FORMAT, self._state)
+
+    def restore(self, snapshot: bytes) -> None:
+        self._state = unpack_state(FORMAT, snapshot, _State)
+
+    def _add_agent(self, event: Event) -> Agent | None:
+        state = self._state
+        if not self._has_room("live_agents", state.agent_count, MAX_AGENTS, event):
+            return None
+        state.agent_count += 1
+        state.agent_timers.set(join_key(event.project, event.agent, "expire"), event.arrived + AGENT_EXPIRY)
+        return state.agents.setdefault(event.project, {}).setdefault(event.agent, Agent())
+
+    def _has_room(self, what: str, count: int, limit: int, event: Event) -> bool:
+        capped = self._state.capped
+        if count >= limit and (event.project, what) not in capped and len(capped) < 100:
+            capped.append((event.project, what))
+            self._state.alarms.book.report_cap(event.project, what, limit, event.arrived)
+        return count < limit
+
+    def _note_room(self, what: str, count: int, limit: int, at: float) -> None:
+        state = self._state
+        if state.capped and count < 0.9 * limit:
+            for project in [project for project, capped in state.capped if capped == what]:
+                state.capped.remove((project, what))
+                state.alarms.book.resolve_cap(project, what, at)
+
+    def _follow(self, agent: Agent, event: Event) -> None:
+        state, run_id = self._state, event.run_id or ""
+        if event.type == "run_end" and run_id:
+            state.ended.add(event.project, run_id, event.ts, event.arrived)
+            for name in state.members.get(join_key(event.project, run_id), ()) if state.members else ():
+                self._admit(state.agents[event.project][name], replace(event, agent=name))
+        elif run_id in agent.streams:
+            self._admit(agent, event)
+        elif event.type not in ("error", "run_end") and self._has_room(
+            "live_streams", state.stream_count, MAX_STREAMS, event
+        ):
+            key = join_key(event.project, event.agent, run_id)
+            agent.streams[run_id] = LiveStream(key=key, first_ts=event.ts, first_at=event.arrived)
+            state.stream_count += 1
+            state.stream_timers.set(key, event.arrived + LINGER)
+            if run_id:
+                state.members.setdefault(join_key(event.project, run_id), []).append(event.agent)
+                if ended := state.ended.get(event.project, run_id):
+                    self._admit(agent, replace(event, type="run_end", ts=ended, total=None))
+            self._admit(agent, event)
+
+    def _admit(self, agent: Agent, event: Event) -> None:
+        if not self._is_live:
+            self._apply(agent, event, event.arrived)
+            return
+        state = self._state
+        if not agent.held:
+            state.agent_timers.set(join_key(event.project, event.agent, "release"), event.arrived + self._hold(agent))
+        agent.held.append(replace(event, detail=None, extra=None) if event.detail or event.extra else event)
+        state.held_count += 1
+        if state.held_count > MAX_HELD:
+            self._release(event.project, event.agent, agent, event.arrived, float("inf"))
+
+    def _hold(self, agent: Agent) -> float:
+        return self._lateness if agent.disorderly else min(HOLD_SECONDS, self._lateness)
+
+    def _release(self, project: str, name: str, agent: Agent, at: float, arrived_by: float) -> None:
+        """Apply, in order, the events that have waited long enough and any that happened before them."""
+        ripe = max((event.ts for event in agent.held if event.arrived <= arrived_by), default=None)
+        if ripe is not None:
+            ready = sorted((event for event in agent.held if event.ts <= ripe), key=attrgetter("ts"))
+            agent.held = [event for event in agent.held if event.ts > ripe]
+            self._state.held_count -= len(ready)
+            for event in ready:
+                self._apply(agent, event, at)
+            self._plan_status(project, name, agent, at, streaming=True)
+        if agent.held:
+            due = max(agent.held[0].arrived + self._hold(agent), at + HOLD_SECONDS / 4)
+            self._state.agent_timers.set(join_key(project, name, "release"), due)
+
+    def _apply(self, agent: Agent, event: Event, at: float) -> None:
+        state, rules = self._state, self._rules_for(event.project, event.agent)
+        stream = agent.streams[event.run_id or ""]
+        agent.disorderly |= event.ts < stream.seen_ts
+        if stream.alarms:
+            for code in [code for code, alarm in stream.alarms.items() if event.ts >= alarm.quiet_ts]:
+                state.alarms.resolve(stream, code, at)
+        spike, changes = agent.follow(stream, event, rules)
+        if spike:
+            state.alarms.spike(stream, spike, rules, at)
+        if changes >= rules.thrash_changes:
+            state.alarms.thrash(stream, changes, rules, at)
+        state.stream_timers.set(stream.key, at + (rules.expire_after if stream.is_open else LINGER))
+
+    def _plan_status(self, project: str, name: str, agent: Agent, at: float, streaming: bool = False) -> None:
+        agent.status_due = True
+        if self._is_live:
+            pace, budget = (STREAMING_PACE, STREAMING_BUDGET) if streaming else (PLAIN_PACE, PLAIN_BUDGET)
+            due = max(at, agent.status_at + max(pace, self._state.agent_count / budget))
+            timers, key = self._state.agent_timers, join_key(project, name, "status")
+            timers.set(key, min(due, timers.due_at.get(key, due)))
+
+    def _do_job(self, at: float, now: float, project: str, name: str, job: str) -> None:
+        state = self._state
+        agent = state.agents[project][name]
+        if job == "release":
+            self._release(project, name, agent, now, now - self._hold(agent))
+        elif job == "status":
+            status = agent.status(project, name, now, self._rules_for(project, name))
+            self._statuses.append(status)
+            agent.status_due, agent.status_at = False, now
+            if status.token_rate:
+                self._plan_status(project, name, agent, now, streaming=True)
+            elif status.open_streams:
+                state.agent_timers.set(join_key(project, name, job), now + SILENT_PACE)
+        elif agent.streams or agent.seen_at + AGENT_EXPIRY > at:
+            again = now + LINGER if agent.streams else at
+            state.agent_timers.set(join_key(project, name, job), max(again, agent.seen_at + AGENT_EXPIRY))
+        else:
+            self._forget_agent(at, project, name)
+
+    def _forget_agent(self, at: float, project: str, name: str) -> None:
+        state = self._state
+        for job in ("status", "release"):
+            state.agent_timers.cancel(join_key(project, name, job))
+        del state.agents[project][name]
+        if not state.agents[project]:
+            del state.agents[project]
+        state.agent_count -= 1
+        self._note_room("live_agents", state.agent_count, MAX_AGENTS, at)
+
+    def _expire_stream(self, at: float, project: str, name: str, run_id: str) -> None:
+        state = self._state
+        agent = state.agents[project][name]
+        stream = agent.streams[run_id]
+        if stream.alarms or any((event.run_id or "") == run_id for event in agent.held):
+            state.stream_timers.set(stream.key, at + LINGER)
+            return
+        del agent.streams[run_id]
+        state.stream_count -= 1
+        self._note_room("live_streams", state.stream_count, MAX_STREAMS, at)
+        if run_id:
+            run = join_key(project, run_id)
+            state.members[run].remove(name)
+            if not state.members[run]:
+                del state.members[run]
+        if stream.is_open:
+            agent.state, agent.state_at, agent.progress = "idle", at, None
+            self._plan_status(project, name, agent, at)
