@@ -17,8 +17,6 @@ from headwater_schemas.rules import Rules
 from headwater_schemas.rules.checks import Check
 
 LINES_SHOWN = 10
-# A repeated event_id is recognised for at least this many events.
-REPEAT_WINDOW = 100_000
 _MAX_UNCHECKED_PAIRS = 100_000
 _NO_EVENTS = "events/no_events"
 
@@ -62,8 +60,6 @@ class Evaluator:
         self._watched: dict[Pair, tuple[Check, History]] = {}
         # `_watched`, and the pairs that no check covers.
         self._index: dict[tuple[str, str, str | None], tuple[Check, History] | None] = {}
-        self._recent_ids: set[str] = set()
-        self._older_ids: set[str] = set()
         self._events = self._malformed = 0
         self._first_malformed: list[BadInput] = []
 
@@ -71,7 +67,7 @@ class Evaluator:
         now, index, count = self._now, self._index, 0
         for event in events:
             at = event.ts
-            if at > now or (event.event_id is not None and self._is_repeat(event)):
+            if at > now:
                 continue
             count += 1
             try:
@@ -85,15 +81,6 @@ class Evaluator:
             self._malformed += 1
             if len(self._first_malformed) < LINES_SHOWN:
                 self._first_malformed.append(line)
-
-    def _is_repeat(self, event: Event) -> bool:
-        name = f"{event.project}\0{event.event_id}"
-        if name in self._recent_ids or name in self._older_ids:
-            return True
-        if len(self._recent_ids) >= REPEAT_WINDOW:
-            self._older_ids, self._recent_ids = self._recent_ids, set()
-        self._recent_ids.add(name)
-        return False
 
     def _discover(self, pair: Pair) -> tuple[Check, History] | None:
         check = self._coverage.check_for(pair)

@@ -1,0 +1,126 @@
+"""Judge an event log on disk. It is read in blocks, and only as far as liveness needs."""
+
+import gc
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from headwater_pipeline.files import Progress, decode_blocks, open_text
+from headwater_pipeline.repeats import Repeats
+from headwater_processors.liveness import Evaluation, Evaluator
+from headwater_schemas.decoding import Decoded, decode_lines
+from headwater_schemas.event import DEFAULT_PROJECT, Event, Name, Text
+from headwater_schemas.limits import MAX_EVENT_BYTES
+from headwater_schemas.normalizing import check_event
+from headwater_schemas.rules import Rules
+from headwater_schemas.splitting import is_document
+from headwater_schemas.times import LATEST, from_epoch
+
+_MAX_IGNORED_FIELDS = 64
+
+
+def check_log(rules: Rules, path: Path | str, now: float, progress: Progress | None = None) -> Evaluation:
+    """Evaluate `rules.checks` at `now`. A missing log is a finding; an unreadable one raises OSError."""
+    evaluator, repeats = Evaluator(rules, now), Repeats()
+    # Nothing here makes a cycle, and the collector would walk every message id again and again.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        for events, bad in decode_for_liveness(open_text(path, progress)):
+            evaluator.add(repeats.first_seen(events), bad)
+    except FileNotFoundError:
+        return evaluator.result(missing=True)
+    finally:
+        if collecting:
+            gc.enable()
+    return evaluator.result()
+
+
+def decode_for_liveness(blocks: Iterator[bytes]) -> Iterator[Decoded]:
+    """As `decode_blocks`, but an event may have no other attributes than those of `PulseLine`."""
+    first = next(blocks, b"")
+    if is_document(first):
+        yield from decode_blocks(chain([first], blocks))
+        return
+    decoder, line = _PulseDecoder(), 1
+    for block in chain([first], blocks):
+        yield decoder.decode(block, line)
+        line += block.count(b"\n")
+
+
+class PulseLine(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """A tidy line of an agent-pulse log. It has a sixth of an event's fields, and decodes that much sooner."""
+
+    ts: datetime | float
+    agent: Name
+    capability: Name
+    type: Literal["run", "action", "accepted", "delivered", "failed"]
+    project: Name = DEFAULT_PROJECT
+    event_id: Name | None = None
+    run_id: Name | None = None
+    target: Text | None = None
+    action: Text | None = None
+    id: Text | int | None = None
+    error_class: Text | None = None
+    detail: Text | None = None
+    arrived: ClassVar[float] = 0.0
+
+
+class _PulseDecoder:
+    """Gives a block to the general decoder unless every line is tidy, and learns which other fields to skip."""
+
+    def __init__(self) -> None:
+        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(PulseLine)
+        self._ignored: set[str] = set()
+
+    def decode(self, block: bytes, first_line: int) -> Decoded:
+        if len(block) <= MAX_EVENT_BYTES:
+            try:
+                return _settled(self._decoder.decode_lines(block)), []
+            except ValueError:
+                pass
+        events, bad = decode_lines(block, first_line)
+        self._learn({name for event in events if event.extra for name in event.extra})
+        return events, bad
+
+    def _learn(self, names: set[str]) -> None:
+        new = {name for name in names - self._ignored if _is_foreign(name)}
+        if new and len(self._ignored | new) <= _MAX_IGNORED_FIELDS:
+            self._ignored |= new
+            written = {f"ignored_{index}": name for index, name in enumerate(sorted(self._ignored))}
+            fields: list[Any] = [(field, str | float | bool | None, None) for field in written]
+            wider = msgspec.defstruct("WiderPulseLine", fields, bases=(PulseLine,), rename=written)
+            self._decoder = msgspec.json.Decoder(wider)
+
+
+def _is_foreign(name: str) -> bool:
+    return name.isidentifier() and name.lower() not in Event.__struct_fields__
+
+
+def _settled(lines: list[Any]) -> list[Event]:
+    """Give each value the form that the general decoder gives it. Raises ValueError where that takes more."""
+    for line in lines:
+        ts = line.ts
+        if type(ts) is float:
+            line.ts = from_epoch(ts)
+        else:
+            line.ts = ts = (ts if ts.tzinfo else ts.replace(tzinfo=UTC)).timestamp()
+            if not 0.0 <= ts < LATEST:
+                raise ValueError("ts is out of range")
+        if type(line.id) is int:
+            line.id = str(line.id)
+        if line.error_class is not None and line.error_class != line.error_class.strip().lower():
+            _settle_class(line)
+    return lines
+
+
+def _settle_class(line: Any) -> None:
+    event = Event(
+        ts=line.ts, agent=line.agent, type=line.type, capability=line.capability, error_class=line.error_class
+    )
+    check_event(event)
+    line.error_class = event.error_class

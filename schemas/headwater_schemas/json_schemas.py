@@ -1,0 +1,146 @@
+"""The published JSON Schemas, made from the types. `python -m headwater_schemas.json_schemas` rewrites json/."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from headwater_schemas.durations import Duration
+from headwater_schemas.event import COMMON_FIELDS, FIELDS_BY_TYPE, PULSE_TYPES, Event
+from headwater_schemas.finding import Finding
+from headwater_schemas.limits import MAX_NAME_LENGTH
+from headwater_schemas.rules.document import SECTIONS
+from headwater_schemas.run import RunSummary
+
+DIRECTORY = Path(__file__).with_name("json")
+Schema = dict[str, Any]
+
+_TEXT = {"type": "string"}
+_NAME = {"type": "string", "minLength": 1, "maxLength": MAX_NAME_LENGTH}
+_COUNT = {"type": "integer", "minimum": 1}
+_ZONE = {"type": "string", "description": "An IANA time zone, such as Europe/Paris."}
+_TIME = {"type": ["string", "number"], "description": "ISO 8601 (UTC without a zone), or an epoch in s, ms, µs or ns."}
+_DURATION = {
+    "type": "string",
+    "pattern": r"^(?=.*\d)\s*(\d+\s*[dD]\s*)?(\d+\s*[hH]\s*)?(\d+\s*[mM]\s*)?(\d+\s*[sS]\s*)?$",
+    "description": "Whole numbers in d, h, m, s order, such as 1h 15m.",
+}
+
+
+def render() -> dict[str, str]:
+    """Each file's name and text."""
+    schemas = {
+        "event": _event(),
+        "finding": _of_struct(Finding),
+        "run-summary": _of_struct(RunSummary),
+        "rules": _rules(),
+    }
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {f"{name}.schema.json": json.dumps(dialect | schema, indent=2) + "\n" for name, schema in schemas.items()}
+
+
+def _of_struct(kind: type) -> Schema:
+    definitions: Schema = msgspec.json.schema(kind)["$defs"]
+    root: Schema = definitions.pop(kind.__name__)
+    return root | ({"$defs": definitions} if definitions else {})
+
+
+def _event() -> Schema:
+    generated = _of_struct(Event)
+    fields = generated["properties"] | {"ts": _TIME, "deadline": _TIME, "id": {"type": ["string", "number", "null"]}}
+    types_by_fields: dict[tuple[str, ...], list[str]] = {}
+    for kind, names in FIELDS_BY_TYPE.items():
+        types_by_fields.setdefault(names, []).append(kind)
+    return {
+        "title": "Event",
+        "description": "Something that an agent did. Unknown fields are kept. Headwater also reads looser spellings.",
+        "type": "object",
+        "required": generated["required"],
+        "properties": {name: fields[name] for name in COMMON_FIELDS},
+        "allOf": [
+            {
+                "if": {"properties": {"type": {"enum": kinds}}},
+                "then": {"properties": {name: fields[name] for name in names}}
+                | ({"required": ["capability"]} if kinds[0] in PULSE_TYPES else {}),
+            }
+            for names, kinds in types_by_fields.items()
+        ],
+        "$defs": generated["$defs"],
+    }
+
+
+def _object(required: Schema, **optional: object) -> Schema:
+    properties = required | optional
+    return {"type": "object", "required": list(required), "properties": properties, "additionalProperties": False}
+
+
+def _one_or_many(schema: Schema, fewest: int) -> Schema:
+    return {"anyOf": [schema, {"type": "array", "minItems": fewest, "items": schema}]}
+
+
+def _rules() -> Schema:
+    expect = _object({"min": _COUNT, "per": _DURATION}, during=_TEXT, days=_one_or_many(_TEXT, 1), tz=_ZONE)
+    check = _object(
+        {"agent": _NAME, "capability": _NAME},
+        project=_NAME,
+        heartbeat=_object({"every": _DURATION}),
+        expect=_one_or_many({"$ref": "#/$defs/expect"}, 1),
+        cap=_object({"max": _COUNT, "per": {"anyOf": [{"const": "day"}, _DURATION]}}, tz=_ZONE),
+        streak=_object({"failures": _COUNT}),
+        delivery=_object({"within": _DURATION}, lookback=_DURATION),
+    )
+    definitions = {"expect": expect, "check": check | {"dependentRequired": {"cap": ["expect"]}}}
+    for name, kind in SECTIONS.items():
+        definitions[name] = _of_setting(inspect.type_info(kind))
+        definitions[name]["properties"] |= {"project": _NAME, "agent": _NAME}
+    document = _object(
+        {},
+        **{"$schema": _TEXT},
+        defaults=_object({}, tz=_ZONE, cooldown=_DURATION, lateness=_DURATION, project=_NAME),
+        checks={"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/check"}},
+        **{name: _one_or_many({"$ref": f"#/$defs/{name}"}, 0) for name in SECTIONS},
+    )
+    return {"title": "Rules", **document, "$defs": definitions}
+
+
+def _of_setting(kind: inspect.Type) -> Schema:
+    """By hand, because msgspec would publish a duration's default as a number, which no rules file may hold."""
+    match kind:
+        case inspect.Metadata():
+            return _of_setting(kind.type) | (kind.extra_json_schema or {})
+        case inspect.StructType():
+            required = {each.encode_name: _of_setting(each.type) for each in kind.fields if each.required}
+            optional = {each.encode_name: _of_setting(each.type) for each in kind.fields if not each.required}
+            return _object(required) | {"properties": required | optional}
+        case inspect.UnionType():
+            return {"anyOf": [_of_setting(member) for member in kind.types]}
+        case inspect.DictType():
+            return {"type": "object", "additionalProperties": _of_setting(kind.value_type)}
+        case inspect.CollectionType():
+            return {"type": "array", "items": _of_setting(kind.item_type)}
+        case inspect.LiteralType():
+            return {"enum": list(kind.values)}
+        case inspect.CustomType(cls=cls) if cls is Duration:
+            return _DURATION
+    return _of_scalar(kind)
+
+
+def _of_scalar(kind: inspect.Type) -> Schema:
+    names = {
+        inspect.IntType: "integer",
+        inspect.FloatType: "number",
+        inspect.StrType: "string",
+        inspect.BoolType: "boolean",
+        inspect.NoneType: "null",
+    }
+    bounds = {"minimum": "ge", "maximum": "le", "exclusiveMinimum": "gt", "exclusiveMaximum": "lt"}
+    schema: Schema = {"type": names[type(kind)]} if type(kind) in names else {}
+    return schema | {word: value for word, name in bounds.items() if (value := getattr(kind, name, None)) is not None}
+
+
+if __name__ == "__main__":
+    DIRECTORY.mkdir(exist_ok=True)
+    for file_name, text in render().items():
+        (DIRECTORY / file_name).write_text(text)
