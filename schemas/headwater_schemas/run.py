@@ -19,8 +19,9 @@ class AgentFigures(Struct, kw_only=True, omit_defaults=True, gc=False):
     llm_calls: int = 0
     llm_errors: int = 0
     llm_ms: float | None = None
-    # The mean over its calls.
+    # The mean over the calls that gave one.
     ttft_ms: float | None = None
+    ttft_calls: int = 0
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
@@ -49,6 +50,42 @@ class HandoffFigures(Struct, kw_only=True, omit_defaults=True, gc=False):
     unanswered: int = 0
     # No `handoff` event said so: one turn followed the other.
     inferred: bool = False
+
+
+class Turn(Struct, omit_defaults=True, gc=False):
+    """A node of a run's graph: one step, or a stretch of calls by an agent that sends no steps.
+
+    Turns refer to each other by their place in `RunSummary.graph`.
+    """
+
+    agent: str
+    started_at: float
+    ended_at: float
+    span_id: str | None = None
+    parent_id: str | None = None
+    failed: bool = False
+    # The turn that this one ran inside, and the turns beside it that it followed.
+    parent: int | None = None
+    after: tuple[int, ...] = ()
+    # How much of its time went to the turns inside it.
+    nested_ms: float = 0.0
+
+
+class Branch(Struct, gc=False):
+    turns: list[int]
+    duration_ms: float
+    # From its end to the end of the last branch.
+    wait_ms: float
+
+
+class ParallelGroup(Struct, gc=False):
+    """Branches that overlapped in time. Efficiency is their summed time over wall time times their number."""
+
+    branches: list[Branch]
+    wall_ms: float
+    efficiency: float
+    # The turn that came after them all.
+    join: int | None = None
 
 
 class RunSummary(Record, kw_only=True):
@@ -81,3 +118,41 @@ class RunSummary(Record, kw_only=True):
     slowest_branch_ms: float | None = None
     join_wait_ms: float | None = None
     parallel_efficiency: float | None = None
+    parallel: list[ParallelGroup] = field(default_factory=list)
+    # Turns in order of their start. `truncated` says that a very long run's later turns are left out.
+    graph: list[Turn] = field(default_factory=list)
+    truncated: bool = False
+    critical_path: list[int] = field(default_factory=list)
+    critical_path_ms: float | None = None
+
+    # The agent of its first event.
+    agent: str = ""
+    goal: str | None = None
+    # The end of revision 1. Lists and rates file the run under it, so a revision never moves it.
+    filed_at: float = 0.0
+    # The revision before this one, so that whoever adds runs up can take it out again.
+    supersedes: "RunSummary | None" = None
+    # It arrived long after it ended.
+    historic: bool = False
+    # The failure modes found in it.
+    codes: list[str] = field(default_factory=list)
+
+    llm_calls: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    tool_calls: int = 0
+    tool_errors: int = 0
+    retries: int = 0
+    # Successful tool calls that did again, with the same result, what an earlier one did.
+    repeated_calls: int = 0
+    plans: int = 0
+    recoveries: int = 0
+    verifications: int = 0
+    verifications_passed: int = 0
+    # Approvals and escalations.
+    interventions: int = 0
+    memory_reads_rated: int = 0
+    memory_reads_relevant: int = 0
+    # Something failed on the way; and the run dealt with it and ended well.
+    troubled: bool = False
+    recovered: bool = False

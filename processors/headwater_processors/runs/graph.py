@@ -1,0 +1,151 @@
+"""The graph of a run's turns: what ran inside what, what followed what, and what ran side by side."""
+
+from collections.abc import Container
+from operator import attrgetter
+
+from headwater_schemas.run import Branch, ParallelGroup, RunSummary, Turn
+
+_BY_TIME = attrgetter("started_at", "ended_at")
+# Rounded durations and the clocks of two hosts make consecutive turns overlap a little.
+_LEAST_SLACK, _SLACK_SHARE, _MOST_SLACK = 0.002, 0.02, 0.1
+# How many of the turns that ended just before a turn it can be said to follow.
+_MAX_JOINED = 32
+_MAX_HOPS = 8
+
+
+def draw(summary: RunSummary, parents: dict[str, str | None] | None, handed: Container[str]) -> None:
+    """Link `summary.graph`, and derive the rest. `handed` holds `sender\\0receiver` for each handoff that was sent."""
+    turns = summary.graph
+    turns.sort(key=_BY_TIME)
+    families = _nest(turns, parents) if parents else {None: list(range(len(turns)))}
+    for parent, members in families.items():
+        _link(summary, members, handed)
+        if parent is not None:
+            turns[parent].nested_ms = _covered_ms(turns[parent], [turns[index] for index in members])
+    summary.route = [turn.agent for turn in turns]
+    summary.critical_path = _critical_path(turns, families)
+    summary.critical_path_ms = round(
+        sum([(turns[i].ended_at - turns[i].started_at) * 1000 - turns[i].nested_ms for i in summary.critical_path]), 3
+    )
+    if groups := summary.parallel:
+        branches = [branch for group in groups for branch in group.branches]
+        summary.slowest_branch_ms = max([branch.duration_ms for branch in branches])
+        summary.join_wait_ms = sum([branch.wait_ms for branch in branches])
+        capacity = sum([group.wall_ms * len(group.branches) for group in groups])
+        summary.parallel_efficiency = min(1.0, sum([branch.duration_ms for branch in branches]) / capacity)
+
+
+def _nest(turns: list[Turn], parents: dict[str, str | None]) -> dict[int | None, list[int]]:
+    """Group turns by the turn that they ran inside, directly or through a tool call."""
+    by_span = {turn.span_id: index for index, turn in enumerate(turns) if turn.span_id}
+    families: dict[int | None, list[int]] = {None: []}
+    for index, turn in enumerate(turns):
+        span = turn.parent_id
+        for _ in range(_MAX_HOPS):
+            if span is None or span in by_span:
+                break
+            span = parents.get(span)
+        parent = by_span.get(span) if span else None
+        if parent is not None and not _is_within(turns, parent, index):
+            # Some producers name as parent the turn that came before.
+            if turns[parent].ended_at <= _start(turn) and parent < index:
+                turn.after, turn.parent = (parent,), turns[parent].parent
+            else:
+                turn.parent = parent
+        families.setdefault(turn.parent, []).append(index)
+    return families
+
+
+def _is_within(turns: list[Turn], index: int | None, ancestor: int) -> bool:
+    """Parent ids can form a cycle, which must not enter the graph."""
+    while index is not None and index != ancestor:
+        index = turns[index].parent
+    return index is not None
+
+
+def _start(turn: Turn) -> float:
+    slack = _LEAST_SLACK + _SLACK_SHARE * (turn.ended_at - turn.started_at)
+    return turn.started_at + (slack if slack < _MOST_SLACK else _MOST_SLACK)
+
+
+def _link(summary: RunSummary, members: list[int], handed: Container[str]) -> None:
+    """Cut sibling turns into waves that overlap in time. A wave of several turns is a parallel group."""
+    turns = summary.graph
+    before: tuple[int, ...] = ()
+    wave: list[int] = []
+    wave_end = 0.0
+    for index in members:
+        turn = turns[index]
+        if wave and (turn.started_at >= wave_end or _start(turn) >= wave_end):
+            before = (wave[0],) if len(wave) == 1 else _add_group(summary, wave, index, handed)
+            wave = []
+        turn.after = turn.after or before
+        wave.append(index)
+        if turn.ended_at > wave_end:
+            wave_end = turn.ended_at
+    if len(wave) > 1:
+        _add_group(summary, wave, None, handed)
+
+
+def _add_group(summary: RunSummary, wave: list[int], join: int | None, handed: Container[str]) -> tuple[int, ...]:
+    """Chain a wave's turns into branches. Returns the last turn of each."""
+    turns = summary.graph
+    chains: list[list[int]] = []
+    for index in wave:
+        turn = turns[index]
+        start = _start(turn)
+        free = [chain for chain in chains if turns[chain[-1]].ended_at <= start]
+        if not free:
+            chains.append([index])
+            continue
+        named = [c for c in free if c[-1] in turn.after or f"{turns[c[-1]].agent}\0{turn.agent}" in handed]
+        chain = max(named or free, key=lambda each: turns[each[-1]].ended_at)
+        turn.after = (chain[-1],)
+        chain.append(index)
+    ended = max([turns[index].ended_at for index in wave])
+    wall_ms = round((ended - turns[wave[0]].started_at) * 1000, 3)
+    if len(chains) > 1 and wall_ms > 0:
+        branches = []
+        for chain in chains:
+            last = turns[chain[-1]].ended_at
+            duration_ms = round((last - turns[chain[0]].started_at) * 1000, 3)
+            branches.append(Branch(chain, duration_ms, round((ended - last) * 1000, 3)))
+        efficiency = min(1.0, sum([branch.duration_ms for branch in branches]) / (wall_ms * len(branches)))
+        summary.parallel.append(ParallelGroup(branches, wall_ms, efficiency, join))
+    if len(chains) > _MAX_JOINED:
+        chains = sorted(chains, key=lambda chain: turns[chain[-1]].ended_at)[-_MAX_JOINED:]
+    return tuple([chain[-1] for chain in chains])
+
+
+def _covered_ms(parent: Turn, children: list[Turn]) -> float:
+    """How much of the parent's time at least one child was running."""
+    covered, reached = 0.0, parent.started_at
+    for child in children:
+        end = min(child.ended_at, parent.ended_at)
+        if end > reached:
+            covered += max(0.0, end - max(child.started_at, reached))
+            reached = end
+    return round(covered * 1000, 3)
+
+
+def _critical_path(turns: list[Turn], families: dict[int | None, list[int]]) -> list[int]:
+    """Back from the turn that ended last, always to the predecessor that held it up; each before its children."""
+    path: list[int] = []
+    stack = _last_chain(turns, families[None])
+    while stack:
+        index = stack.pop()
+        path.append(index)
+        if index in families:
+            stack += _last_chain(turns, families[index])
+    return path
+
+
+def _last_chain(turns: list[Turn], members: list[int]) -> list[int]:
+    """Last turn first."""
+    chain: list[int] = []
+    choices: list[int] | tuple[int, ...] = members
+    while choices:
+        index = choices[0] if len(choices) == 1 else max([(turns[each].ended_at, each) for each in choices])[1]
+        chain.append(index)
+        choices = turns[index].after
+    return chain

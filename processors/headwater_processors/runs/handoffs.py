@@ -1,0 +1,117 @@
+"""Handoffs: their figures, `handoff_unanswered` and `handoff_loop`."""
+
+from headwater_processors.runs.judge import Judge
+from headwater_processors.runs.state import Lap, Loops, Run, Wait, digest, remember
+from headwater_schemas.durations import format_duration
+from headwater_schemas.event import Event
+from headwater_schemas.run import HandoffFigures
+
+MAX_PAIRS = 1000
+# Unanswered handoffs to one agent whose wait is timed.
+MAX_WAITS = 100
+MAX_PAYLOADS = 1000
+MAX_LAPS = 200
+
+
+def on_handoff(run: Run, event: Event, judge: Judge) -> None:
+    sender, receiver = event.agent, event.to_agent
+    if receiver is None:
+        return
+    if event.payload_hash or run.loops:
+        _follow_payload(run, event, receiver, judge)
+    pair = f"{sender}\0{receiver}"
+    figures = run.handoffs.get(pair)
+    if figures:
+        figures.count += 1
+    elif len(run.handoffs) < MAX_PAIRS:
+        figures = run.handoffs[pair] = HandoffFigures(sender=sender, receiver=receiver)
+    else:
+        return
+    if event.payload_tokens is not None:
+        figures.payload_tokens = (figures.payload_tokens or 0) + event.payload_tokens
+    # A handoff that spans the receiver's work, or that came late, has had its answer.
+    worked = run.summary.agents.get(receiver)
+    if worked and worked.ended_at > event.ts - (event.duration_ms or 0.0) / 1000:
+        return
+    waits = run.awaited.setdefault(receiver, [])
+    if len(waits) < MAX_WAITS:
+        limit = judge.thresholds(event.project, receiver).handoff_unanswered
+        due = event.ts + limit
+        waits.append(Wait("handoff_unanswered", receiver, event.ts, due, event.arrived + limit, sender))
+        if due < run.watch_ts:
+            run.watch_ts = due
+
+
+def on_answer(run: Run, event: Event, began: float, judge: Judge) -> None:
+    """For an event of an agent that is awaited."""
+    if event.ts < run.awaited[event.agent][0].since_ts:
+        return
+    for wait in run.awaited.pop(event.agent):
+        figures = run.handoffs[f"{wait.name}\0{event.agent}"]
+        waited = (began - wait.since_ts) * 1000
+        figures.wait_ms = (figures.wait_ms or 0.0) + (waited if waited > 0 else 0.0)
+        if wait.overdue:
+            judge.clear(run, "handoff_unanswered", event.agent, "The receiver answered.")
+
+
+def report_unanswered(run: Run, wait: Wait, judge: Judge) -> None:
+    limit = round(wait.due_ts - wait.since_ts)
+    detail = f"{wait.name} handed off to {wait.agent}, which showed no event for {format_duration(limit)}."
+    data = {"sender": wait.name, "receiver": wait.agent, "limit_s": limit}
+    judge.report(run, "handoff_unanswered", wait.agent, wait.agent, detail, data)
+
+
+def _follow_payload(run: Run, event: Event, receiver: str, judge: Judge) -> None:
+    """A loop is a cycle of agents in which every edge has carried one payload several times.
+
+    Counting edges, not matching a sequence, sees a loop through the handoffs of other branches.
+    """
+    loops = run.loops = run.loops or Loops()
+    key = digest(f"{event.agent}\0{receiver}\0{event.payload_hash}") if event.payload_hash else None
+    is_news = key not in loops.seen
+    if key is not None:
+        remember(loops.seen, key, True, MAX_PAYLOADS)
+    if key is None or is_news:
+        _note_progress(run, loops, event.agent, receiver, judge)
+        return
+    lap = loops.laps.get(key) or Lap(event.agent, receiver, 1)
+    lap.count += 1
+    remember(loops.laps, key, lap, MAX_LAPS)
+    limit = judge.rules(run, event.agent).handoff_loop
+    if lap.count >= limit and (cycle := _cycle(lap, [each for each in loops.laps.values() if each.count >= limit])):
+        rounds = min(each.count for each in cycle)
+        # Named from its least member, so that the same loop in many runs is grouped under one agent.
+        members = [each.sender for each in cycle]
+        first = members.index(min(members))
+        members = members[first:] + members[:first]
+        loops.members = sorted({*loops.members, *members})
+        detail = f"{' → '.join([*members, members[0]])} went round {rounds} times with the same payloads."
+        data = {"cycle": members, "count": rounds, "limit": limit}
+        judge.report(run, "handoff_loop", "", members[0], detail, data, rounds)
+
+
+def _note_progress(run: Run, loops: Loops, sender: str, receiver: str, judge: Judge) -> None:
+    """An agent that is told something new may say again what it has said before."""
+    if loops.laps:
+        loops.laps = {
+            key: lap
+            for key, lap in loops.laps.items()
+            if lap.sender != receiver and (lap.sender, lap.receiver) != (sender, receiver)
+        }
+    if receiver in loops.members:
+        loops.members = []
+        judge.clear(run, "handoff_loop", None, "A new payload was handed over.")
+
+
+def _cycle(last: Lap, laps: list[Lap]) -> list[Lap] | None:
+    """The shortest way from the receiver of `last` back to its sender, with `last` itself."""
+    ways = {last.receiver: [last]}
+    reached = [last.receiver]
+    for agent in reached:
+        if agent == last.sender:
+            return ways[agent]
+        for lap in laps:
+            if lap.sender == agent and lap.receiver not in ways:
+                ways[lap.receiver] = [*ways[agent], lap]
+                reached.append(lap.receiver)
+    return None

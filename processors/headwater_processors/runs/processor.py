@@ -1,0 +1,252 @@
+"""Assembling runs from late, unordered events, and closing them."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from operator import attrgetter
+
+from msgspec import Struct, field
+
+from headwater_processors.deadlines import Deadlines
+from headwater_processors.findings import FindingBook
+from headwater_processors.processor import Output, Placement
+from headwater_processors.runs import approvals, ending, goals, waits
+from headwater_processors.runs.archive import Archive, unpack
+from headwater_processors.runs.blocks import ADDERS, Blocks
+from headwater_processors.runs.clocks import TOLERANCE_SECONDS, on_run_clock
+from headwater_processors.runs.folding import fold
+from headwater_processors.runs.judge import HISTORIC_SECONDS, Judge
+from headwater_processors.runs.state import Run
+from headwater_processors.runs.summary import summarize
+from headwater_processors.snapshots import pack_state, unpack_state
+from headwater_schemas.event import Event
+from headwater_schemas.record import Notice
+from headwater_schemas.rules import Rules, parse_rules
+from headwater_schemas.run import RunSummary
+
+FORMAT = 1
+MAX_OPEN_RUNS = 250_000
+# Events of one run that wait for the lateness. Past this, the earlier half is applied at once.
+MAX_PENDING = 2000
+# Closed runs whose findings are still open. Past this, a run's findings resolve as it closes.
+MAX_LINGERING = 100_000
+# Events that keep coming after `run_end` hold the summary back no longer than this.
+MAX_HOLD_SECONDS = 60.0
+
+_TS, _ARRIVED = attrgetter("ts"), attrgetter("arrived")
+_NOT_OF_A_RUN = frozenset({"change", "accept", "alignment"})
+
+
+class _State(Struct):
+    runs: dict[str, Run] = field(default_factory=dict)
+    wakes: Deadlines = field(default_factory=Deadlines)
+    archive: Archive = field(default_factory=Archive)
+    # When the findings of closed runs resolve, and whose they are.
+    lingering: Deadlines = field(default_factory=Deadlines)
+    owners: dict[str, tuple[str, str]] = field(default_factory=dict)
+    blocks: Blocks = field(default_factory=Blocks)
+    book: FindingBook = field(default_factory=FindingBook)
+    capped: list[str] = field(default_factory=list)
+
+
+class RunsProcessor:
+    """Events of the runs stage in; findings, `RunSummary`, `Notice` and `AlignmentRequest` out."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._cap_name = "open_runs" if placement.partition == 0 else f"open_runs_in_partition_{placement.partition}"
+        self._state = _State()
+        self.configure(parse_rules({}), None)
+
+    def configure(self, rules: Rules, since: float | None) -> None:
+        self._lateness = float(rules.lateness)
+        self._judge = Judge(self._state.book, rules)
+
+    def process(self, items: Sequence[Event]) -> None:
+        runs = self._state.runs
+        for event in items:
+            if event.run_id is None or event.type in _NOT_OF_A_RUN:
+                self._take_other(event)
+                continue
+            key = f"{event.project}\0{event.run_id}"
+            run = runs.get(key) or self._open(key, event.run_id, event)
+            if run is None:
+                continue
+            run.last_arrived = arrived = event.arrived
+            if not -TOLERANCE_SECONDS < arrived - event.ts - run.lag < TOLERANCE_SECONDS:
+                event = on_run_clock(run, event)
+            pending = run.pending
+            if not pending:
+                self._state.wakes.set(key, arrived + self._lateness)
+            pending.append(event)
+            if len(pending) > MAX_PENDING:
+                self._judge.at = arrived
+                self._release(run, MAX_PENDING // 2, sorted(map(_TS, pending))[MAX_PENDING // 2])
+
+    def tick(self, now: float) -> None:
+        state = self._state
+        if state.wakes.any_due(now):
+            for _, key in state.wakes.pop_due(now):
+                self._wake(key, state.runs[key], now, now - self._lateness)
+            if state.capped and len(state.runs) < 0.9 * MAX_OPEN_RUNS:
+                while state.capped:
+                    state.book.resolve_cap(state.capped.pop(), self._cap_name, now)
+        if state.lingering.any_due(now):
+            for at, key in state.lingering.pop_due(now):
+                self._judge.resolve_all(*state.owners.pop(key), at)
+
+    def finish(self, now: float) -> None:
+        state = self._state
+        for key, run in list(state.runs.items()):
+            self._judge.at = now
+            if run.pending:
+                self._release(run, len(run.pending), math.inf)
+            self._wake(key, run, now, now)
+            if key in state.runs:
+                self._judge.at = now
+                ending.settle_without_end(run, None, self._judge)
+                self._close(key, run, now)
+            state.wakes.cancel(key)
+
+    def drain(self) -> list[Output]:
+        outputs, self._judge.outputs = self._judge.outputs, []
+        if self._state.book.outbox:
+            outputs += self._state.book.drain()
+        return outputs
+
+    def snapshot(self) -> bytes:
+        return pack_state(FORMAT, self._state)
+
+    def restore(self, snapshot: bytes) -> None:
+        self._state = unpack_state(FORMAT, snapshot, _State)
+
+    def _take_other(self, event: Event) -> None:
+        judge = self._judge
+        if event.type in ADDERS:
+            if block := self._state.blocks.add(event, judge.thresholds(event.project, event.agent).block_calls):
+                block.historic = block.arrived - block.ended_at > HISTORIC_SECONDS
+                judge.outputs.append(block)
+        elif event.type in ("change", "accept"):
+            judge.outputs.append(Notice(project=event.project, arrived=event.arrived, event=event))
+        elif event.type == "alignment" and event.run_id:
+            self._take_alignment(f"{event.project}\0{event.run_id}", event)
+
+    def _take_alignment(self, key: str, event: Event) -> None:
+        """The model's answer is no sign of life, and revises no summary."""
+        state, self._judge.at = self._state, event.arrived
+        if run := state.runs.get(key):
+            goals.on_answer(run, event, self._judge)
+        elif packed := state.archive.take(key):
+            run = unpack(packed)
+            goals.on_answer(run, event, self._judge)
+            self._linger(key, run, event.arrived)
+            state.archive.put(key, run, event.arrived)
+
+    def _open(self, key: str, run_id: str, event: Event) -> Run | None:
+        """Begin a run, or take a closed one up again. None if the event is to be left out."""
+        state = self._state
+        if len(state.runs) >= MAX_OPEN_RUNS:
+            if event.project not in state.capped and len(state.capped) < 1000:
+                state.capped.append(event.project)
+                state.book.report_cap(event.project, self._cap_name, MAX_OPEN_RUNS, event.arrived)
+            return None
+        if packed := state.archive.take(key):
+            run, published = unpack(packed), summarize(unpack(packed))
+            run.summary.revision += 1
+            run.summary.supersedes = published
+        elif (ended := state.archive.ended_at(key)) and (event.type != "run_start" or event.ts <= ended):
+            return None
+        else:
+            summary = RunSummary(
+                project=event.project,
+                run_id=run_id,
+                agent=event.agent,
+                arrived=event.arrived,
+                started_at=event.ts,
+                ended_at=event.ts,
+                outcome="unfinished",
+                wall_ms=0.0,
+            )
+            run = Run(summary, event.arrived, event.arrived - event.ts)
+        state.runs[key] = run
+        return run
+
+    def _release(self, run: Run, ripe: int, newest: float) -> None:
+        """Apply the first `ripe` pending events up to the time `newest`, with every other that is earlier."""
+        pending = run.pending
+        if ripe == len(pending):
+            events, run.pending = pending, []
+        else:
+            events = [event for event in pending[:ripe] if event.ts <= newest]
+            events += [event for event in pending[ripe:] if event.ts < newest]
+            run.pending = [e for index, e in enumerate(pending) if e.ts > newest or (e.ts == newest and index >= ripe)]
+        if events:
+            events.sort(key=_TS)
+            fold(run, events, self._judge)
+
+    def _wake(self, key: str, run: Run, now: float, horizon: float) -> None:
+        """Do what is due for a run. Nothing that arrived by `horizon` can still be overtaken."""
+        judge, lateness, pending = self._judge, self._lateness, run.pending
+        # A timer set to `arrived + lateness` must find that event ripe, however the floats round.
+        horizon += 1e-6
+        if ripe := bisect_right(pending, horizon, key=_ARRIVED):
+            judge.at = min(now, pending[ripe - 1].arrived + lateness)
+            self._release(run, ripe, math.inf if ripe == len(pending) else max(map(_TS, pending[:ripe])))
+        due = run.pending[0].arrived if run.pending else math.inf
+        if end := run.end:
+            if not run.pending or (not run.end_judged and end.arrived + MAX_HOLD_SECONDS <= horizon):
+                self._close_ended(key, run, min(now, run.last_arrived + lateness))
+                return
+        else:
+            judge.at = now
+            if run.watch_ts < math.inf:
+                due = min(due, waits.check_by_timer(run, horizon, judge))
+            rules = judge.rules(run)
+            quiet = rules.max_pause if approvals.is_paused(run) else rules.run_abandoned
+            if not run.pending and run.last_arrived + quiet <= horizon:
+                judge.at = run.last_arrived + quiet
+                ending.settle_without_end(run, quiet, judge)
+                self._close(key, run, judge.at)
+                return
+            due = min(due, run.last_arrived + quiet)
+            if key in self._state.owners:
+                del self._state.owners[key]
+                self._state.lingering.cancel(key)
+        self._state.wakes.set(key, due + lateness)
+
+    def _close_ended(self, key: str, run: Run, at: float) -> None:
+        self._judge.at = at
+        if run.pending:
+            self._release(run, len(run.pending), math.inf)
+        if run.end is None:
+            self._state.wakes.set(key, at)
+            return
+        ending.judge_end(run, run.end, self._judge)
+        run.summary.outcome = run.end.outcome
+        self._close(key, run, at)
+
+    def _close(self, key: str, run: Run, at: float) -> None:
+        state, summary = self._state, run.summary
+        del state.runs[key]
+        summary.arrived = at
+        summary.historic = run.last_arrived - summary.ended_at > HISTORIC_SECONDS
+        if summary.revision == 1:
+            summary.filed_at = run.end.ts if run.end else summary.ended_at
+        superseded, summary.supersedes = summary.supersedes, None
+        if run.causes:
+            self._linger(key, run, at)
+        state.archive.put(key, run, at)
+        summary.supersedes = superseded
+        self._judge.outputs.append(summarize(run))
+
+    def _linger(self, key: str, run: Run, at: float) -> None:
+        """Have the run's findings resolve some time after its end."""
+        state, summary = self._state, run.summary
+        if not any((run.causes or {}).values()):
+            return
+        if len(state.owners) >= MAX_LINGERING:
+            self._judge.resolve_all(summary.project, summary.run_id, at)
+            return
+        wait = self._judge.rules(run).resolve_after
+        due = (run.end.arrived if run.end else at) + wait
+        state.owners[key] = summary.project, summary.run_id
+        state.lingering.set(key, due if due >= at else at + wait)
