@@ -130,8 +130,9 @@ class Alertmanagers:
             alert.accepted_at = now
             self._on_change()
         if alert.ends_at is not None and not any(_is_due(alert, sent.get(name), now) for sent in self._sent.values()):
-            for holder in (self._ledger.alerts, *self._sent.values()):
-                del holder[name]
+            del self._ledger.alerts[name]
+            for sent in self._sent.values():
+                del sent[name]
             self._on_change()
 
     def _body(self, alert: Alert, now: float) -> dict[str, Any]:

@@ -36,6 +36,8 @@ class Notifier:
         self.changed = 0
         self._destinations = destinations
         self._rules = parse_rules({})
+        # A destination that is new since the last snapshot has to hear of the pages that are already open.
+        self._catching_up = True
         self._adopt(NotifierState())
 
     def configure(self, rules: Rules, since: float | None) -> None:
@@ -98,8 +100,6 @@ class Notifier:
         self._state = state
         self._alertmanagers = Alertmanagers(self._destinations, state.alerts, self._note_change)
         self._webhook = Webhook(self._destinations, state.notices, self._note_change)
-        # A destination that is new since the snapshot has to hear of the pages that are already open.
-        self._catching_up = True
 
     def _couriers(self) -> list[Courier]:
         return self._alertmanagers.couriers + self._webhook.couriers

@@ -1,0 +1,51 @@
+"""A detector and a notifier on one clock that the test moves."""
+
+import asyncio
+import time
+
+from headwater_pipeline.alerts.destinations import Destinations
+from headwater_pipeline.alerts.notifier import Notifier
+from headwater_processors.findings import FindingBook
+from headwater_schemas.rules import parse_rules
+
+
+class Paging:
+    def __init__(self, loop, rules=None, **destinations):
+        self.loop = loop
+        self.now = time.time()
+        self.book = FindingBook()
+        self.rules = parse_rules(rules or {})
+        self.destinations = Destinations(public_url="https://headwater.example/", **destinations)
+        self.notifier = Notifier(self.destinations)
+        self.notifier.configure(self.rules, self.now)
+
+    def report(self, key, code="silent", severity="alert", project="default", **fields):
+        fields = {"detail": f"About {key}.", "data": {}, "agent": "clerk"} | fields
+        finding = self.book.report(project, key, code=code, severity=severity, at=self.now, **fields)
+        self.notifier.process(self.book.drain())
+        return finding
+
+    def report_run(self, run_id, code="retry_loop", tool="search", **fields):
+        return self.report(f"{run_id}/{code}/{tool}", code, run_id=run_id, data={"tool": tool}, **fields)
+
+    def report_drift(self, root, path, code="agent_drift", **fields):
+        return self.report("drift/1", code, agent=root.split("->")[0], data={"root": root, "path": path}, **fields)
+
+    def resolve(self, finding, why=None):
+        self.book.resolve(finding.project, finding.key, self.now, why)
+        self.notifier.process(self.book.drain())
+
+    def deliver(self, after=0.0, settle=True):
+        self.now += after
+        self.loop.run(self.notifier.deliver(self.now))
+        if settle:
+            self.loop.run(self.notifier.settle())
+
+    def idle(self, seconds):
+        self.loop.run(asyncio.sleep(seconds))
+
+    def restart(self, destinations=None):
+        snapshot = self.notifier.snapshot()
+        self.notifier = Notifier(destinations or self.destinations)
+        self.notifier.restore(snapshot)
+        self.notifier.configure(self.rules, self.now)
