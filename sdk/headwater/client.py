@@ -3,7 +3,6 @@
 import itertools
 import multiprocessing
 import os
-import threading
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -29,10 +28,9 @@ class _Producer:
         self.dropped = self.lost_at_last_flush = 0
         self.exiting = False
         self.id_prefix, self.numbers = new_id(10), itertools.count()
-        self.lock = threading.RLock()
 
     def configure(self, new: Settings) -> None:
-        with self.lock:
+        with lifecycle.lock:
             old, self.settings, self.cannot_send = self.settings, new, ""
             if self.sender and old and old.destination != new.destination:
                 self.sender.retire(new.exit_timeout)
@@ -42,7 +40,7 @@ class _Producer:
                 self.sender.max_events, self.sender.max_bytes = new.max_queue_events, new.max_queue_bytes
 
     def start(self) -> Sender | None:
-        with self.lock:
+        with lifecycle.lock:
             if self.sender is None and not self.cannot_send:
                 now = settings()
                 try:
@@ -56,7 +54,7 @@ class _Producer:
             return self.sender
 
     def drop(self, cause: str) -> None:
-        with self.lock:
+        with lifecycle.lock:
             self.dropped += 1
         warn("dropped", f"events are being dropped ({self.dropped} so far): {cause}")
 

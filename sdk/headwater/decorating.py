@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any, Self
 
 from headwater import interception
@@ -117,6 +118,16 @@ def _generator(function: Callable[..., Any], open_span: Opener) -> Callable[...,
     return wrapper
 
 
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Start a generator unseen by the event loop, which would close it while its wrapper is closing it too."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
 def _async_generator(function: Callable[..., Any], open_span: Opener) -> Callable[..., Any]:
     async def answered(answer: Answer) -> AsyncGenerator[Any, Any]:
         for item in answer.value:
@@ -126,19 +137,18 @@ def _async_generator(function: Callable[..., Any], open_span: Opener) -> Callabl
         with _Call(open_span(args, kwargs)) as call:
             answer = call.answer()
             inner = answered(answer) if answer else function(*args, **kwargs)
-            resume: Callable[[Any], Any] = inner.asend
-            sent: Any = None
+            step = _first_step(inner)
             while True:
                 try:
-                    item = await resume(sent)
+                    item = await step
                 except StopAsyncIteration:
                     return
                 call.yielded(item)
                 call.swap()
                 try:
-                    resume, sent = inner.asend, (yield item)
+                    step = inner.asend((yield item))
                 except BaseException as error:
-                    resume, sent = inner.athrow, error
+                    step = inner.athrow(error)
                 call.swap()
 
     return wrapper

@@ -4,11 +4,16 @@ import atexit
 import contextlib
 import os
 import signal
+import threading
 from collections.abc import Callable
 from types import FrameType
 from typing import NoReturn
 
 from headwater.safety import harmless
+
+# The SDK's only lock. Finalizers and signal handlers emit in the middle of other code, so two locks could be taken
+# in either order. A forked child gets a new one: always write `lifecycle.lock`.
+lock = threading.RLock()
 
 _last_words: list[Callable[[], object]] = []
 _watching = False
@@ -29,6 +34,12 @@ def _say_last_words() -> None:
         callback()
 
 
+def _renew_lock() -> None:
+    global lock
+    lock = threading.RLock()
+
+
+after_fork(_renew_lock)
 atexit.register(_say_last_words)
 
 

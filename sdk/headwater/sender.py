@@ -8,6 +8,7 @@ import threading
 import time
 from collections import deque
 
+from headwater import lifecycle
 from headwater.safety import text_of, warn
 from headwater.transports import TooLargeError, Transport
 
@@ -31,7 +32,6 @@ class Sender:
         self.trouble = ""
         self._transport = transport
         self._lines: deque[bytes] = deque()
-        self._lock = threading.RLock()  # Finalizers and signal handlers may emit too.
         self._events_in = self._bytes_in = self._events_out = self._bytes_out = 0
         self._batch_bytes = MAX_BATCH_BYTES
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -49,7 +49,7 @@ class Sender:
 
     def put(self, line: bytes) -> bool:
         """Queue a line without waiting. False if there is no room."""
-        with self._lock:
+        with lifecycle.lock:
             size = self._bytes_in + len(line)
             if size - self._bytes_out > self.max_bytes or self._events_in - self._events_out >= self.max_events:
                 return False

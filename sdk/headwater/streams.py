@@ -1,6 +1,5 @@
 """Live events. A stream is one agent in one run, and is open only while output or a tool is awaited."""
 
-import threading
 import time
 from typing import Any, Self
 
@@ -35,7 +34,6 @@ class _Stream:
 
 
 _streams: dict[tuple[str | None, str | None, str], _Stream] = {}
-_lock = threading.RLock()
 
 
 def _key(position: Position) -> tuple[str | None, str | None, str]:
@@ -48,7 +46,7 @@ class Activity:
     def __init__(self, position: Position, tool: str | None = None) -> None:
         self._key, self._tool = _key(position), tool
         self._producing = False
-        with _lock:
+        with lifecycle.lock:
             if self._key not in _streams:
                 _streams[self._key] = _Stream(position)
                 _streams[self._key].start()
@@ -61,7 +59,7 @@ class Activity:
     @harmless
     def tokens(self, count: float = 1) -> None:
         """Count output. However often this is called, about four events a second are sent."""
-        with _lock:
+        with lifecycle.lock:
             if count > 0 and self in self._stream.members:
                 self._producing = True
                 self._stream.unsent_tokens += count
@@ -72,7 +70,7 @@ class Activity:
     def close(self) -> None:
         """Closing twice is harmless."""
         stream = self._stream
-        with _lock:
+        with lifecycle.lock:
             if self not in stream.members or _streams.get(self._key) is not stream:
                 return
             stream.members.remove(self)
@@ -103,7 +101,7 @@ class Activity:
 
 def excuse_silence(position: Position, cause: str) -> Activity | None:
     """Mark a wait, but only if the stream is open and expects output. A closed stream cannot stall."""
-    with _lock:
+    with lifecycle.lock:
         stream = _streams.get(_key(position))
         if stream and any(member._tool is None for member in list(stream.members)):
             return Activity(position, cause)
@@ -116,11 +114,5 @@ def _finish_all() -> None:
             member.close()
 
 
-def _start_afresh() -> None:
-    global _lock
-    _lock = threading.RLock()
-    _streams.clear()
-
-
-lifecycle.after_fork(_start_afresh)
+lifecycle.after_fork(_streams.clear)
 lifecycle.at_exit(_finish_all)

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+import headwater
+from headwater import safety
+from tests.support.model_server import ModelServer
+from tests.support.sdk_events import EventFile
+
+
+@pytest.fixture
+def events(tmp_path, monkeypatch, caplog):
+    """Point the SDK at a new file. The SDK hides its own failures from its host, but not from a test."""
+    for name in [name for name in os.environ if name.startswith("HEADWATER_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setattr(safety, "_last_warned", {})
+    file = EventFile(tmp_path)
+    headwater.init(file=file.path)
+    yield file
+    headwater.init(exit_timeout=0)
+    assert not [record.message for record in caplog.get_records("call") if "was skipped" in record.message]
+
+
+@pytest.fixture
+def models():
+    headwater.instrument()
+    with ModelServer() as server:
+        yield server

@@ -1,0 +1,57 @@
+"""Read what the SDK wrote to a file, in this process or in a program of the test's own."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import textwrap
+
+import headwater
+
+LIVE_TYPES = ("start", "tokens", "tool_start", "tool_end", "finish")
+
+
+def clean_environment(**variables):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("HEADWATER_")}
+    return {**inherited, **{name: str(value) for name, value in variables.items()}}
+
+
+def unused_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class EventFile:
+    def __init__(self, directory):
+        self.path = directory / "events.jsonl"
+
+    def __call__(self, *types):
+        """The events so far, or those of the given types."""
+        headwater.flush(30)
+        lines = self.path.read_bytes().splitlines() if self.path.exists() else []
+        return [event for event in map(json.loads, lines) if not types or event["type"] in types]
+
+    def one(self, type):
+        (event,) = self(type)
+        return event
+
+    def live(self):
+        return [event["type"] for event in self(*LIVE_TYPES)]
+
+    def program(self, source, name="app.py"):
+        path = self.path.with_name(name)
+        path.write_text(textwrap.dedent(source))
+        return path
+
+    def python(self, *arguments, **variables):
+        """Run Python beside this file, with the file as its destination."""
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            env=clean_environment(**{"HEADWATER_FILE": self.path, "HEADWATER_EXIT_TIMEOUT": 30, **variables}),
+            cwd=self.path.parent,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
