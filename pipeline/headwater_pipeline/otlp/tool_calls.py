@@ -52,7 +52,7 @@ def read_tool_call(span: Span, raw: RawSpan) -> None:
     elif span.kind == "handoff":
         span.kind = "structure"
     elif not span.failed and (found := _TARGET_IN_NAME.fullmatch(span.tool)):
-        span.to_agent = found[1]
+        span.to_agent, span.args_hash = found[1], span.args_hash if arguments else None
 
 
 def _stated_target(span: Span, attributes: Attributes, arguments: Any, result: Any) -> str | None:

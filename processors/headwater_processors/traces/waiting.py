@@ -1,0 +1,58 @@
+"""How long a span waits for others that could change its meaning."""
+
+from dataclasses import dataclass
+
+from headwater_processors.traces.state import Project, Trace
+from headwater_schemas.event import Event
+from headwater_schemas.span import Span
+
+# For spans that were sent at about the same moment.
+BRIEF = 2.0
+# For a request that was overtaken: until the project has been quiet for longer than exporters hold a batch (5 s),
+# or in a busy project, for this long.
+QUIET = 7.0
+OVERTAKEN = 20.0
+# For an ancestor that is still running. A file can afford to wait for longer, as its end releases everything.
+RUNNING = 45.0
+RUNNING_IN_FILE = 3600.0
+
+
+class NotYet(Exception):
+    """The span must wait. It is raised before anything is put out, so that trying again is safe."""
+
+
+def wait_unless(ready: object) -> None:
+    if not ready:
+        raise NotYet
+
+
+@dataclass(slots=True)
+class Visit:
+    """One look at a trace. If it is `final`, nothing waits."""
+
+    project: Project
+    trace: Trace
+    now: float
+    from_file: bool
+    final: bool
+    out: list[Event]
+
+    def brief_wait_over(self, arrived: float) -> bool:
+        return self.final or self.now >= arrived + BRIEF
+
+    def stragglers_in(self, arrived: float) -> bool:
+        """Whether every span that had ended by then has had its chance to arrive."""
+        if self.final or self.from_file:
+            return self.brief_wait_over(arrived)
+        return self.now >= min(self.project.last_arrived + QUIET, arrived + OVERTAKEN)
+
+    def descendants_in(self, span: Span) -> bool:
+        return self.from_file or (span.whole and self.brief_wait_over(span.arrived)) or self.stragglers_in(span.arrived)
+
+    def long_wait_over(self, arrived: float) -> bool:
+        return self.final or self.now >= arrived + (RUNNING_IN_FILE if self.from_file else RUNNING)
+
+    def rest_in(self, arrived: float) -> bool:
+        """Whether to stop waiting for a span that ends later. Once the root is here, it can only be a straggler."""
+        root = self.trace.root
+        return self.long_wait_over(arrived) or (root is not None and self.stragglers_in(max(arrived, root.arrived)))
