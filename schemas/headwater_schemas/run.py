@@ -128,7 +128,8 @@ class RunSummary(Record, kw_only=True):
     # The agent of its first event.
     agent: str = ""
     goal: str | None = None
-    # The end of revision 1. Lists and rates file the run under it, so a revision never moves it.
+    # Its first event, by which lists order it, and the end of revision 1, by which rates count it. Neither moves.
+    listed_at: float = 0.0
     filed_at: float = 0.0
     # The revision before this one, so that whoever adds runs up can take it out again.
     supersedes: "RunSummary | None" = None
@@ -156,3 +157,20 @@ class RunSummary(Record, kw_only=True):
     # Something failed on the way; and the run dealt with it and ended well.
     troubled: bool = False
     recovered: bool = False
+
+
+class OpenRun(Record, kw_only=True):
+    """Holds a run's place in lists until its summary replaces it."""
+
+    TABLE = "runs_stored"
+
+    run_id: str
+    arrived: float
+    listed_at: float
+    started_at: float
+    ended_at: float
+    agent: str
+    task_type: str | None
+    version: str | None
+    outcome: Literal["open"] = "open"
+    revision: Literal[0] = 0

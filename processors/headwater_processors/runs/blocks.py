@@ -30,7 +30,8 @@ class Blocks(Struct):
         if max(figures.llm_calls, figures.tool_calls, figures.turns) < size:
             return None
         del self.filling[key]
-        block.arrived, block.filed_at, block.turns = event.arrived, block.ended_at, figures.turns
+        block.arrived, block.turns = event.arrived, figures.turns
+        block.listed_at = block.filed_at = block.ended_at
         add_up(block)
         return block
 

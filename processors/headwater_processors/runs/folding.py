@@ -34,7 +34,7 @@ def fold(run: Run, events: list[Event], judge: Judge) -> None:
     summary, first, last = run.summary, events[0], events[-1]
     if not summary.events:
         summary.agent = first.agent
-        summary.started_at = summary.ended_at = first.ts
+        summary.listed_at = summary.started_at = summary.ended_at = first.ts
     rules = judge.thresholds(summary.project, summary.agent)
     if rules.max_duration is not None and run.deadline is None:
         budgets.set_deadline(run, first, summary.started_at + rules.max_duration, judge)

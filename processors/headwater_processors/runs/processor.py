@@ -16,13 +16,12 @@ from headwater_processors.runs.blocks import ADDERS, Blocks
 from headwater_processors.runs.clocks import TOLERANCE_SECONDS, on_run_clock
 from headwater_processors.runs.folding import fold
 from headwater_processors.runs.judge import HISTORIC_SECONDS, Judge
-from headwater_processors.runs.state import Run
-from headwater_processors.runs.summary import summarize
+from headwater_processors.runs.state import NOT_OF_A_RUN, Run, begin_run
+from headwater_processors.runs.summary import announce, summarize
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.event import Event
 from headwater_schemas.record import Notice
 from headwater_schemas.rules import Rules, parse_rules
-from headwater_schemas.run import RunSummary
 
 FORMAT = 1
 MAX_OPEN_RUNS = 250_000
@@ -34,7 +33,6 @@ MAX_LINGERING = 100_000
 MAX_HOLD_SECONDS = 60.0
 
 _TS, _ARRIVED = attrgetter("ts"), attrgetter("arrived")
-_NOT_OF_A_RUN = frozenset({"change", "accept", "alignment"})
 
 
 class _State(Struct):
@@ -64,7 +62,7 @@ class RunsProcessor:
     def process(self, items: Sequence[Event]) -> None:
         runs = self._state.runs
         for event in items:
-            if event.run_id is None or event.type in _NOT_OF_A_RUN:
+            if event.run_id is None or event.type in NOT_OF_A_RUN:
                 self._take_other(event)
                 continue
             key = f"{event.project}\0{event.run_id}"
@@ -156,17 +154,7 @@ class RunsProcessor:
         elif (ended := state.archive.ended_at(key)) and (event.type != "run_start" or event.ts <= ended):
             return None
         else:
-            summary = RunSummary(
-                project=event.project,
-                run_id=run_id,
-                agent=event.agent,
-                arrived=event.arrived,
-                started_at=event.ts,
-                ended_at=event.ts,
-                outcome="unfinished",
-                wall_ms=0.0,
-            )
-            run = Run(summary, event.arrived, event.arrived - event.ts)
+            run = begin_run(run_id, event)
         state.runs[key] = run
         return run
 
@@ -208,6 +196,9 @@ class RunsProcessor:
                 self._close(key, run, judge.at)
                 return
             due = min(due, run.last_arrived + quiet)
+            if not run.announced and run.summary.revision == 1 and run.summary.events:
+                run.announced = True
+                judge.outputs.append(announce(run, now))
             if key in self._state.owners:
                 del self._state.owners[key]
                 self._state.lingering.cancel(key)

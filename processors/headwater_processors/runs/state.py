@@ -12,6 +12,8 @@ from headwater_schemas.run import HandoffFigures, RunSummary, Turn
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 WaitCode = Literal["handoff_unanswered", "approval_overdue", "budget_exceeded"]
+# These may carry a run id, but are not the run's doing: they neither begin it nor keep it alive.
+NOT_OF_A_RUN = frozenset({"change", "accept", "alignment"})
 
 
 def digest(text: str) -> int:
@@ -133,6 +135,7 @@ class Run(Struct, omit_defaults=True, gc=False):
     last_agent: str | None = None
     end: Ending | None = None
     end_judged: bool = False
+    announced: bool = False
     # It has sent more than stream and liveness events, so it owes a `run_end`.
     owes_end: bool = False
     streams: dict[str, bool] | None = None
@@ -161,3 +164,17 @@ class Run(Struct, omit_defaults=True, gc=False):
     # Each key's newest revision. -1 is deleted, and None is written with no revision.
     memory: dict[int, int | None] | None = None
     approvals: Approvals | None = None
+
+
+def begin_run(run_id: str, event: Event) -> Run:
+    summary = RunSummary(
+        project=event.project,
+        run_id=run_id,
+        agent=event.agent,
+        arrived=event.arrived,
+        started_at=event.ts,
+        ended_at=event.ts,
+        outcome="unfinished",
+        wall_ms=0.0,
+    )
+    return Run(summary, event.arrived, event.arrived - event.ts)

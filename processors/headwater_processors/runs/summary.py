@@ -1,9 +1,29 @@
 """Completing the summary of a run."""
 
+from headwater_processors.findings import FindingBook
 from headwater_processors.runs.figures import add_up
+from headwater_processors.runs.folding import fold
 from headwater_processors.runs.graph import draw
-from headwater_processors.runs.state import Run
-from headwater_schemas.run import HandoffFigures, RunSummary, Turn
+from headwater_processors.runs.judge import Judge
+from headwater_processors.runs.state import NOT_OF_A_RUN, Run, begin_run
+from headwater_schemas.event import Event
+from headwater_schemas.rules import parse_rules
+from headwater_schemas.run import HandoffFigures, OpenRun, RunSummary, Turn
+
+
+def announce(run: Run, now: float) -> OpenRun:
+    summary = run.summary
+    return OpenRun(
+        project=summary.project,
+        run_id=summary.run_id,
+        arrived=now,
+        listed_at=summary.listed_at,
+        started_at=summary.started_at,
+        ended_at=summary.ended_at,
+        agent=summary.agent,
+        task_type=summary.task_type,
+        version=summary.version,
+    )
 
 
 def summarize(run: Run) -> RunSummary:
@@ -27,6 +47,15 @@ def summarize(run: Run) -> RunSummary:
     unhandled = run.failed_tools or run.failed_verification
     summary.recovered = summary.troubled and summary.outcome == "ok" and not unhandled
     return summary
+
+
+def summarize_events(run_id: str, events: list[Event]) -> RunSummary:
+    """The figures so far of a run that is still open, from its events in order of `ts`. It gives no verdicts."""
+    run, judge = begin_run(run_id, events[0]), Judge(FindingBook(), parse_rules({}))
+    if own := [event for event in events if event.type not in NOT_OF_A_RUN]:
+        fold(run, own, judge)
+    run.summary.codes = []
+    return summarize(run)
 
 
 def _infer_handoffs(summary: RunSummary) -> list[HandoffFigures]:

@@ -1,0 +1,133 @@
+"""Stored runs: a list, newest first, and one run in full."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from headwater_pipeline.queries.errors import BadQuery, NotFound
+from headwater_pipeline.queries.findings import list_findings
+from headwater_pipeline.queries.run_profile import RunProfile, profile_run
+from headwater_pipeline.store import Store
+from headwater_processors.runs.summary import summarize_events
+from headwater_schemas.event import Event
+from headwater_schemas.finding import Finding
+from headwater_schemas.run import RunSummary
+from headwater_schemas.times import parse_time
+
+OUTCOMES = ("ok", "error", "abandoned", "open")
+MAX_EVENTS = 5000
+
+_LISTED = (
+    "project, run_id, outcome, reason, agent, task_type, version, started_at, ended_at, wall_ms, cost_usd, score, "
+    "input_tokens, output_tokens, events, turns, llm_calls, tool_calls, tool_errors, codes, "
+    "arraySlice(route, 1, 20) AS path"
+)
+_FILTERS = {
+    "project": "project = {project:String}",
+    "task_type": "task_type = {task_type:String}",
+    "version": "version = {version:String}",
+    "outcome": "outcome = {outcome:String}",
+    "agent": "(agent = {agent:String} OR has(route, {agent:String}))",
+    "code": "has(codes, {code:String})",
+    "search": "positionCaseInsensitiveUTF8(run_id, {search:String}) > 0",
+    "since": "recency <= -toInt64({since:Float64} * 1e6)",
+    "until": "recency > -toInt64({until:Float64} * 1e6)",
+}
+_RUN_TIMES = ("arrived", "listed_at", "filed_at", "started_at", "ended_at")
+_EVENT_TIMES = ("ts", "arrived", "deadline")
+
+
+@dataclass(frozen=True)
+class RunDetail:
+    # For an open run, this is worked out from its events so far, and its outcome is `unfinished`.
+    summary: RunSummary
+    open: bool
+    profile: RunProfile
+    findings: list[Finding]
+    # The earliest ones, in order of their own times.
+    events: list[Event]
+    more_events: bool
+
+
+def list_runs(
+    store: Store,
+    project: str | None = None,
+    *,
+    task_type: str | None = None,
+    version: str | None = None,
+    outcome: str | None = None,
+    agent: str | None = None,
+    code: str | None = None,
+    search: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    limit: int = 50,
+    offset: int = 0,
+) -> list[dict[str, Any]]:
+    """Newest first, by first event. A run with the outcome `open` has no figures yet. Raises BadQuery.
+
+    `code` keeps the runs with that failure mode, and `search` those whose id holds that text.
+    """
+    if outcome is not None and outcome not in OUTCOMES:
+        raise BadQuery(f"outcome must be one of {', '.join(OUTCOMES)}, not {outcome!r:.40}")
+    values = (project, task_type, version, outcome, agent, code, search, since, until)
+    params = {name: value for name, value in zip(_FILTERS, values, strict=True) if value is not None}
+    where = " AND ".join(["block = false", *(_FILTERS[name] for name in params)])
+    rows = store.query(
+        f"SELECT {_LISTED} FROM runs_stored FINAL WHERE {where} "
+        "ORDER BY block, recency, project, run_id LIMIT {limit:UInt64} OFFSET {offset:UInt64} "
+        "SETTINGS max_threads = 1",
+        params | {"limit": limit, "offset": offset},
+    )
+    for row in rows:
+        row["route"] = row.pop("path")
+        row.update({name: row[name] or None for name in ("reason", "task_type", "version")})
+    return rows
+
+
+def get_run(store: Store, run_id: str, project: str | None = None, max_events: int = MAX_EVENTS) -> RunDetail:
+    """Raises NotFound, or BadQuery if no project is given and several have this id."""
+    params = {"run_id": run_id, "project": project}
+    where = "run_id = {run_id:String}" + ("" if project is None else " AND project = {project:String}")
+    rows = store.query(
+        f"SELECT * FROM runs_stored WHERE {where} ORDER BY listed_at DESC, revision DESC LIMIT 1 BY project LIMIT 10",
+        params,
+    )
+    holders = rows or store.query(f"SELECT DISTINCT project FROM events_stored WHERE {where} LIMIT 10", params)
+    projects = sorted(row["project"] for row in holders)
+    if not projects:
+        raise NotFound(f"no run has the id {run_id!r:.300}" + (f" in project {project!r:.300}" if project else ""))
+    if len(projects) > 1:
+        raise BadQuery(f"several projects have a run {run_id!r:.300}: name one of {', '.join(projects)}")
+    is_open = not rows or rows[0]["outcome"] == "open"
+    events = run_events(store, projects[0], run_id, max(max_events, MAX_EVENTS) + 1)
+    if is_open and events:
+        summary = summarize_events(run_id, events)
+    else:
+        summary = _summary(rows[0] | {"outcome": "unfinished"} if is_open else rows[0])
+    findings = list_findings(store, projects[0], state="all", run_id=run_id)
+    profile = profile_run(summary, events)
+    return RunDetail(summary, is_open, profile, findings, events[:max_events], len(events) > max_events)
+
+
+def run_events(store: Store, project: str, run_id: str, limit: int = MAX_EVENTS, offset: int = 0) -> list[Event]:
+    """In order of their own times."""
+    rows = store.query(
+        "SELECT * FROM events WHERE project = {project:String} AND run_id = {run_id:String} "
+        "ORDER BY ts, type != 'run_start', type = 'run_end', type = 'handoff', type = 'step', arrived, event_id "
+        "LIMIT {limit:UInt64} OFFSET {offset:UInt64}",
+        {"project": project, "run_id": run_id, "limit": limit, "offset": offset},
+    )
+    return [msgspec.convert(_fields(row, _EVENT_TIMES, ("params", "tasks")), Event) for row in rows]
+
+
+def _summary(row: dict[str, Any]) -> RunSummary:
+    return msgspec.convert(_fields(row, _RUN_TIMES, ("agents", "handoffs", "graph", "parallel")), RunSummary)
+
+
+def _fields(row: dict[str, Any], times: tuple[str, ...], nested: tuple[str, ...]) -> dict[str, Any]:
+    """A row in the form of its structure. The store has empty values for absent ones."""
+    fields = {name: value for name, value in row.items() if value not in (None, "", [], {})}
+    fields |= {name: parse_time(fields[name]) for name in times if name in fields}
+    return fields | {name: msgspec.json.decode(fields[name]) for name in nested if name in fields}
