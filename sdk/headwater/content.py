@@ -39,10 +39,10 @@ def _comparable(value: Any) -> object:
 
 @harmless
 def describe(name: str, value: object) -> dict[str, Any]:
-    """The fields `<name>_hash` and `<name>_bytes`, and `<name>` itself if content is on."""
+    """The fields `<name>_hash` and `<name>_bytes`, and `<name>_text` if content is on."""
     data = canonical(value)
     fields: dict[str, Any] = {f"{name}_hash": short_hash(data), f"{name}_bytes": len(data)}
     if client.settings().content:
         text = text_of(value).encode() if isinstance(value, str) else data
-        fields[name] = text[:MAX_CONTENT_BYTES].decode(errors="ignore")
+        fields[f"{name}_text"] = text[:MAX_CONTENT_BYTES].decode(errors="ignore")
     return fields

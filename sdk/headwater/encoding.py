@@ -12,7 +12,9 @@ from headwater.safety import text_of
 MAX_EVENT_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_NAME_LENGTH = 256
-NAME_FIELDS = frozenset(("agent", "project", "capability", "run_id", "tool", "model", "to_agent", "task_type"))
+NAME_FIELDS = frozenset(
+    ("agent", "project", "capability", "run_id", "tool", "model", "to_agent", "task_type", "version")
+)
 
 _OPTIONS = orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY
 _MAX_VALUES = 100_000

@@ -73,7 +73,8 @@ class _Terminate:
     """A SIGTERM handler that flushes, then does what would have happened without it."""
 
     def __init__(self, previous: object, flush: Callable[[], object]) -> None:
-        self._previous, self._flush = previous, flush
+        self._previous = previous
+        self._flush = harmless(flush)  # gevent, for one, lets no handler wait.
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if callable(self._previous):

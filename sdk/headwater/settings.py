@@ -1,5 +1,6 @@
 """What the SDK was told, by `init` or by the environment."""
 
+import contextlib
 import functools
 import math
 import os
@@ -70,8 +71,10 @@ def load_settings(given: Mapping[str, Any]) -> Settings:
 def _first_destination(look_up: Callable[[str], Any]) -> tuple[str, str] | None:
     for kind in DESTINATIONS:
         if address := look_up(kind):
-            # A relative path must not follow the host's later changes of directory.
-            return kind, str(Path(address).expanduser().absolute() if kind == "file" else address)
+            if kind == "file":  # A relative path must not follow the host's later changes of directory.
+                with contextlib.suppress(OSError, RuntimeError):
+                    address = Path(address).expanduser().absolute()
+            return kind, str(address)
     return None
 
 
