@@ -1,0 +1,115 @@
+"""Every drift metric, computed from a run's summary. Rows follow the order of `METRICS`; None is unknown."""
+
+from functools import lru_cache
+
+from headwater_schemas.finding import finding_key
+from headwater_schemas.run import AgentFigures, RunSummary
+
+Row = list[float | None]
+ROUTE = "route"
+
+
+@lru_cache(maxsize=16384)
+def component_key(kind: str, *names: str) -> str:
+    return finding_key(kind, *names)
+
+
+def route_shape(run: RunSummary) -> list[str]:
+    """The set of handoffs, so that neither repeats nor the order of parallel branches make another route."""
+    return sorted([component_key("handoff", each.sender, each.receiver) for each in run.handoffs])
+
+
+def measure(run: RunSummary, receivers: dict[str, list[str]], usual_route: list[str] | None) -> dict[str, Row]:
+    """`receivers` lists whom each agent has ever handed to, so that a handoff not taken counts as a zero."""
+    if run.block:
+        return {component_key("agent", name): _block_row(agent) for name, agent in run.agents.items()}
+    agents = run.agents
+    tokens = [(agent.input_tokens or 0) + (agent.output_tokens or 0) for agent in agents.values()]
+    total = sum(tokens) if len(agents) > 1 else 0
+    rows = {
+        component_key("agent", name): _agent_row(agent, agent.turns or 1, used / total if total else None)
+        for (name, agent), used in zip(agents.items(), tokens, strict=True)
+    }
+    taken: dict[tuple[str, str], int] = {}
+    for handoff in run.handoffs:
+        count = taken[handoff.sender, handoff.receiver] = handoff.count or 1
+        sender, receiver = agents.get(handoff.sender), agents.get(handoff.receiver)
+        payload = None if handoff.payload_tokens is None else handoff.payload_tokens / count
+        written = sender.output_tokens / (sender.turns or 1) if sender and sender.output_tokens else None
+        read = receiver.input_tokens / (receiver.turns or 1) if receiver and receiver.input_tokens else None
+        rows[component_key("handoff", handoff.sender, handoff.receiver)] = [
+            payload,
+            payload / written if written and payload is not None else None,
+            read / written if written and read else None,
+            None if handoff.wait_ms is None else handoff.wait_ms / count,
+            float(count),
+        ]
+    for name, agent in agents.items():
+        # A turn that failed chose nothing.
+        if not agent.failed_turns:
+            for other in receivers.get(name, ()):
+                share = taken.get((name, other), 0) / (agent.turns or 1)
+                rows[component_key("choice", name, other)] = [share if share < 1 else 1.0]
+    rows[ROUTE] = _route_row(run, usual_route, sum(taken.values()) - len(taken), max(tokens) / total if total else None)
+    return rows
+
+
+def _agent_row(agent: AgentFigures, turns: int, token_share: float | None) -> Row:
+    written, tool_calls, llm_calls = agent.output_tokens, agent.tool_calls, agent.llm_calls
+    return [
+        None if written is None else written / turns,
+        None if agent.input_tokens is None else agent.input_tokens / turns,
+        None if agent.latency_ms is None else agent.latency_ms / turns,
+        agent.llm_ms / written if written and agent.llm_ms is not None else None,
+        agent.ttft_ms,
+        agent.tool_ms / tool_calls if tool_calls and agent.tool_ms is not None else None,
+        None if agent.cost_usd is None else agent.cost_usd / turns,
+        tool_calls / turns,
+        agent.tool_errors / tool_calls if tool_calls else None,
+        agent.llm_errors / llm_calls if llm_calls else None,
+        agent.retries / (llm_calls + tool_calls) if llm_calls or tool_calls else None,
+        agent.failed_turns / agent.turns if agent.turns else None,
+        1.0 if agent.turns > 1 else 0.0,
+        token_share,
+    ]
+
+
+def _block_row(agent: AgentFigures) -> Row:
+    """Blocks differ in length, so amounts are per call; with no turns to fail, failed model calls are the outcome."""
+    row = _agent_row(agent, agent.turns or agent.llm_calls or agent.tool_calls or 1, None)
+    *measured, llm_errors, retries, errors, _, _ = row
+    if errors is None:
+        llm_errors, errors = None, llm_errors
+    return [*measured, llm_errors, retries, errors, None, None]
+
+
+def _route_row(run: RunSummary, usual_route: list[str] | None, loops: int, concentration: float | None) -> Row:
+    route = run.route
+    busy_ms = sum([agent.latency_ms or 0.0 for agent in run.agents.values()])
+    return [
+        1.0 if run.outcome == "ok" else 0.0,
+        run.score,
+        run.wall_ms,
+        run.cost_usd,
+        float(len(route)),
+        float(loops),
+        float(len(route) - len(set(route))),
+        None if usual_route is None else float(route_shape(run) == usual_route),
+        concentration,
+        _context_growth(run),
+        busy_ms / run.wall_ms if run.wall_ms > 0 and len(run.agents) > 1 else None,
+        run.slowest_branch_ms,
+        run.join_wait_ms,
+        run.parallel_efficiency,
+    ]
+
+
+def _context_growth(run: RunSummary) -> float | None:
+    """The mean factor by which input grows from one turn to the next, from the first agent's to the last's."""
+    if len(run.route) < 2:
+        return None
+    first, last = run.agents.get(run.route[0]), run.agents.get(run.route[-1])
+    if first is None or last is None or not first.input_tokens or not last.input_tokens:
+        return None
+    growth = (last.input_tokens / (last.turns or 1)) / (first.input_tokens / (first.turns or 1))
+    return float(growth ** (1 / (len(run.route) - 1)))

@@ -1,0 +1,157 @@
+"""A component's recent values, and a two-sided CUSUM of rank scores for each of its metrics."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Container
+
+from msgspec import Struct, field
+
+from headwater_processors.drift.baseline import Baseline
+from headwater_processors.drift.effects import Scale, scale_of
+from headwater_processors.drift.measures import ROUTE, Row
+from headwater_schemas.drift import METRICS, POSITION
+from headwater_schemas.rules.drift import DriftRules
+
+MIN_BASELINE = 20
+# A baseline grows to this many runs and is then fixed, so that a creep cannot carry it along.
+FULL_BASELINE = 200
+HISTORY = 250
+NEVER = 2**62
+# A CUSUM above this may be the start of a shift, so its values are not learned yet.
+_UNSETTLED = 3.0
+_SCORE = POSITION[ROUTE]["score"]
+
+
+class Series(Struct, array_like=True):
+    baseline: Baseline | None = None
+    # The baseline's cuts and steps, where the loop over a run finds them in one lookup.
+    cuts: list[float] = field(default_factory=list)
+    steps: list[tuple[float, float]] = field(default_factory=lambda: [(0.0, 0.0)])
+    rise: float = 0.0
+    fall: float = 0.0
+    # The highest that a CUSUM has been when it was examined and let go.
+    examined: float = 0.0
+    # The only value seen so far, which needs no test.
+    constant: float | None = None
+    # The first run at the present level, and the component's count at which to learn from such runs again.
+    since: int = 0
+    next_lesson: int = MIN_BASELINE
+    # The level that it left. A return there, before `former_until`, is not drift.
+    former: Baseline | None = None
+    former_until: float = 0.0
+
+    def use(self, baseline: Baseline | None, scale: Scale) -> None:
+        self.baseline, self.constant = baseline, None
+        if baseline is None:
+            self.cuts, self.steps = [], [(0.0, 0.0)]
+            return
+        # Tuned to a shift of twice the minimum effect: noisy series are watched for fewer standard deviations.
+        deviation = (baseline.high - baseline.low) / 2.56
+        tilt = 2 * scale.margin(baseline.center, 1) / deviation if deviation else math.inf
+        is_rate = len(baseline.cuts) <= 6 and not scale.trimmed
+        self.cuts, self.steps = baseline.cuts, baseline.steps(0.9 if is_rate else round(min(1.5, max(0.7, tilt)), 1))
+
+    def calm(self) -> None:
+        self.rise = self.fall = self.examined = 0.0
+
+
+def tolerant_baseline(values: list[float], scale: Scale) -> Baseline:
+    """A baseline that ignores wander well under the minimum effect, however steady the values are."""
+    exact = Baseline.of(values, scale)
+    noise = (exact.high - exact.low) / 2.56
+    down, up = (max(0.0, 0.6 * scale.margin(exact.center, side) - noise) for side in (-1, 1))
+    return exact.widened(down, up) if down or up else exact
+
+
+class Component(Struct):
+    """An agent, a handoff, a choice of receiver, or the route, for one task type. Runs are numbered by project."""
+
+    key: str
+    kind: str
+    names: tuple[str, ...]
+    series: list[Series]
+    runs: list[int] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    count: int = 0
+    next_lesson: int = MIN_BASELINE
+    # A handoff to an agent that had already run: the way back in a cycle.
+    backward: bool = False
+    # When its baselines were last stored, in runs' time; None once they have changed.
+    stored_at: float | None = None
+
+    @classmethod
+    def new(cls, key: str, kind: str, names: tuple[str, ...]) -> "Component":
+        return cls(key, kind, names, [Series() for _ in METRICS[kind]])
+
+    def observe(self, run: int, row: Row, bar: float) -> bool:
+        """Whether any CUSUM is now above `bar`."""
+        self.runs.append(run)
+        self.rows.append(row)
+        self.count += 1
+        if not self.count % 32 and len(self.runs) > HISTORY:
+            self._forget()
+        suspect = False
+        for series, value in zip(self.series, row):  # noqa: B905 - the keyword makes this loop a tenth slower
+            if value is None or value == series.constant:
+                continue
+            series.constant = None
+            rise, fall = series.steps[bisect_left(series.cuts, value)]
+            rise += series.rise
+            fall += series.fall
+            series.rise = rise if rise > 0.0 else 0.0
+            series.fall = fall if fall > 0.0 else 0.0
+            if rise > bar or fall > bar:
+                suspect = True
+        return suspect
+
+    def values(
+        self, index: int, start: int = 0, end: int = NEVER, without: Container[int] = ()
+    ) -> tuple[list[int], list[float]]:
+        """The runs from `start` up to `end` that have a value of one metric, and those values."""
+        span = slice(bisect_left(self.runs, start), bisect_left(self.runs, end))
+        runs, values = self.runs[span], [row[index] for row in self.rows[span]]
+        if without or None in values:
+            kept = [pair for pair in zip(runs, values, strict=True) if pair[1] is not None and pair[0] not in without]
+            runs, values = [run for run, _ in kept], [value for _, value in kept]
+        return runs, values  # type: ignore[return-value]
+
+    def learn(self, rules: DriftRules) -> None:
+        """Grow the baselines that are due."""
+        for index, series in enumerate(self.series):
+            if series.next_lesson <= self.count:
+                series.next_lesson = self.count + self._learn(index, scale_of(METRICS[self.kind][index], rules))
+        self.next_lesson = min([series.next_lesson for series in self.series])
+
+    def restart(self, index: int, since: int, baseline: Baseline | None, scale: Scale) -> None:
+        """The series is at another level from run `since`: `baseline`, or one still to be learned."""
+        series = self.series[index]
+        series.use(baseline, scale)
+        series.calm()
+        series.since = since
+        series.next_lesson = self.next_lesson = self.count
+        self.stored_at = None
+
+    def _learn(self, index: int, scale: Scale) -> int:
+        """Returns how many more runs to wait."""
+        series = self.series[index]
+        known = series.baseline.runs if series.baseline else 0
+        if known >= FULL_BASELINE:
+            return NEVER
+        if max(series.rise, series.fall) > _UNSETTLED:
+            return 5
+        values = self.values(index, series.since)[1]
+        wanted = min(FULL_BASELINE, max(MIN_BASELINE, known * 3 // 2))
+        if len(values) < wanted:
+            return wanted - len(values) if values else min(self.count, 100)
+        series.use(tolerant_baseline(values, scale), scale)
+        series.constant = values[0] if min(values) == max(values) else None
+        self.stored_at = None
+        return min(len(values) // 2, max(1, FULL_BASELINE - len(values)))
+
+    def _forget(self) -> None:
+        old = len(self.runs) - HISTORY
+        # Often only a sample of runs is scored, so the latest of those outlive the others.
+        scored = [place for place, row in enumerate(self.rows) if row[_SCORE] is not None] if self.kind == ROUTE else []
+        kept = [place for place in scored[-100:] if place < old]
+        self.runs[:old] = [self.runs[place] for place in kept]
+        self.rows[:old] = [self.rows[place] for place in kept]

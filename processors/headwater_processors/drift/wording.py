@@ -1,0 +1,223 @@
+"""An incident as a finding: its level, its numbers, a sentence that says only what was tested, and what to check."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from headwater_processors.drift import review
+from headwater_processors.drift.changes import Change
+from headwater_processors.drift.state import Incident, Project, Signal
+from headwater_schemas.drift import ChangeData, DriftData, Level, SignalData, component_label, format_value, series_name
+from headwater_schemas.times import iso
+
+_SEVERITY = {"critical": "alert", "drift": "alert", "candidate": "warn", "watch": "info"}
+_MAX_SIGNALS = 12
+_EXAMPLES = 3
+# A companion was found among many series, so it takes more than being listed to raise a level.
+_STRONG_COMPANION = 10.0
+_CHECKS = {
+    "output": "Read {root}'s output in {runs}: look for what is missing or added, and for a token limit.",
+    "input": "Read what {root} was given in {runs}: its prompt, retrieved context and history.",
+    "time": "See whether {root}'s model provider, tools or host slowed at {onset}: status pages, rate limits, queues.",
+    "cost": "Check the price and the cache hit rate of {root}'s model since {onset}.",
+    "tools": "Compare the tools that {root} calls in {runs}.",
+    "tool errors": "Read the errors of {tools} in {runs}: credentials, quotas, or a changed API.",
+    "model errors": "Read the errors of {root}'s model calls in {runs}: rate limits, timeouts, context length.",
+    "retries": "See which calls {root} retries in {runs}, and why they failed first.",
+    "payload": "Inspect the code that builds the {root} payload for a cut, filter or summary, in {runs}.",
+    "route": "Read the routing decisions of {root} in {runs}: did the tasks change, or the rule?",
+    "outcome": "Read how {runs} ended.",
+}
+
+
+def level_of(project: Project, incident: Incident) -> Level:
+    strong = [
+        each
+        for each in incident.signals
+        if each.is_drift and not each.is_harm and each.effect >= 0.8
+        if each.confirmed or each.evidence >= _STRONG_COMPANION
+    ]
+    if incident.harmful:
+        # Failures cut runs short, so the route's shape does not corroborate them.
+        if any(each.place.metric.role == "cause" or each.place.metric.family in ("time", "cost") for each in strong):
+            return "critical" if incident.diagnosis.trigger else "drift"
+        return "candidate"
+    own = [each for each in strong if each.place.metric.role == "cause"]
+    families = {each.place.metric.family for each in own if review.at(project, each, incident.diagnosis.root)}
+    return "candidate" if len(families) > 1 else "watch"
+
+
+def outline(project: Project, incident: Incident) -> str:
+    """What the finding says apart from its numbers. When this changes, it is revised at once."""
+    found = incident.diagnosis
+    trigger = found.trigger and (found.trigger.component, found.trigger.ts, found.trigger.what)
+    return repr((found.root, found.routing, trigger, level_of(project, incident), incident.historic))
+
+
+def describe(project: Project, incident: Incident) -> dict[str, Any]:
+    """The arguments of `FindingBook.report`."""
+    found, level = incident.diagnosis, level_of(project, incident)
+    signals = _ranked(project, incident)
+    _choose_examples(project, incident, signals[0])
+    sure = found.clear and found.root_input == "stable"
+    data = DriftData(
+        root="->".join(found.root) or "route",
+        clear_cause=found.clear,
+        path=list(found.path),
+        onset=iso(found.onset_at),
+        trigger=found.trigger and _change_data(found.trigger),
+        signals=[_signal_data(project, incident, signal) for signal in signals],
+        level=level,
+        confidence="low"
+        if not found.clear
+        else "high"
+        if sure and (found.trigger or signals[0].runs >= 30)
+        else "medium",
+        root_input=found.root_input,
+        example_runs=incident.example_runs,
+        baseline_runs=incident.baseline_runs,
+        related_changes=[_change_data(change) for change in _related(project, incident)],
+        next_checks=[],
+    )
+    data["next_checks"] = _next_checks(project, incident, signals, data)
+    harm = max((abs(each.after - each.baseline.center) for each in signals if each.is_harm), default=None)
+    is_route = found.routing or not found.root
+    return {
+        "code": "route_drift" if is_route else "handoff_drift" if len(found.root) == 2 else "agent_drift",
+        "severity": _SEVERITY[level],
+        "agent": found.root[0] if found.root else None,
+        "detail": _detail(data, is_handoff=len(found.root) == 2),
+        "data": dict(data),
+        "impact": round(min(0.45, 0.05 * signals[0].effect) if harm is None else 0.5 + min(0.5, harm / 2), 3),
+    }
+
+
+def _ranked(project: Project, incident: Incident) -> list[Signal]:
+    def rank(signal: Signal) -> tuple[bool, bool, bool, bool, float]:
+        is_cause = signal.place.metric.role == "cause" and signal.is_drift
+        at_root = is_cause and review.at(project, signal, incident.diagnosis.root)
+        return at_root, signal.is_harm, is_cause, signal.confirmed, signal.effect if at_root else signal.evidence
+
+    shown = [signal for signal in incident.signals if signal.confirmed or signal.is_harm or signal.effect >= 0.8]
+    return sorted(shown, key=rank, reverse=True)[:_MAX_SIGNALS]
+
+
+def _choose_examples(project: Project, incident: Incident, signal: Signal) -> None:
+    """Early runs that show the shift, and the last ordinary ones before it. They are kept once those are forgotten."""
+    middle = (signal.baseline.center + signal.after) / 2
+    runs, values = project.history(signal)
+    if runs and runs[0] < incident.onset and project.remembers(incident.onset - 1):
+        sides: dict[tuple[bool, bool], list[str]] = {}
+        for run, value in zip(runs, values, strict=True):
+            if project.remembers(run):
+                side = (run >= incident.onset, signal.direction * (value - middle) > 0)
+                sides.setdefault(side, []).append(project.mark(run).run_id)
+        incident.example_runs = sides.get((True, True), [])[:_EXAMPLES]
+        incident.baseline_runs = sides.get((False, False), [])[-_EXAMPLES:]
+
+
+def _signal_data(project: Project, incident: Incident, signal: Signal) -> SignalData:
+    place, metric, before = signal.place, signal.place.metric, signal.baseline.center
+    relative = before and metric.unit not in ("share", "score")
+    return SignalData(
+        series=series_name(place.task_type, place.key, metric.name),
+        task_type=place.task_type,
+        component=component_label(place.key),
+        metric=metric.name,
+        label=metric.label,
+        unit=metric.unit,
+        role=metric.role,
+        before=float(f"{before:.5g}"),
+        after=float(f"{signal.after:.5g}"),
+        size=round(signal.after / before - 1 if relative else signal.after - before, 4),
+        evidence=round(math.sqrt(2 * signal.evidence), 1),
+        runs=signal.runs,
+        onset=iso(incident.diagnosis.onset_at),
+        canary=signal.canary is not None,
+    )
+
+
+def _change_data(change: Change) -> ChangeData:
+    return ChangeData(
+        component=change.component,
+        what=change.what,
+        ts=iso(change.ts),
+        before=change.before,
+        after=change.after,
+        canary=change.canary,
+    )
+
+
+def _related(project: Project, incident: Incident) -> list[Change]:
+    near = {
+        (change.component, change.what, change.after): change
+        for change in project.changes
+        if abs(project.first_run_after(change) - incident.onset) <= 20
+    }
+    if trigger := incident.diagnosis.trigger:
+        near.pop((trigger.component, trigger.what, trigger.after), None)
+    return list(near.values())[:5]
+
+
+def _moved(signal: SignalData) -> str:
+    before, after = (format_value(signal[side], signal["unit"]) for side in ("before", "after"))
+    owner = "" if signal["component"] == "route" else f"{signal['component']}: "
+    return f"{owner}{signal['label']} {'rose' if signal['size'] > 0 else 'fell'} from {before} to {after}"
+
+
+def _change_text(change: ChangeData) -> str:
+    values = f" ({change['before'] or '?'} to {change['after']})" if change["after"] else ""
+    return f"{change['component']}'s {change['what']} {'canary' if change['canary'] else 'change'}{values}"
+
+
+def _detail(data: DriftData, is_handoff: bool) -> str:
+    first = data["signals"][0]
+    task = f"{first['task_type']} " if first["task_type"] else ""
+    sentences = [f"{_moved(first)} over {first['runs']} {task}{'canary ' * first['canary']}runs."]
+    harm = next((each for each in data["signals"][1:] if each["role"] == "outcome"), None)
+    if harm and first["role"] != "outcome":
+        sentences.append(f"At the same time, {_moved(harm).replace(': ', chr(39) + 's ', 1)}.")
+    if not data["clear_cause"]:
+        sentences.append("No clear cause: nothing upstream moved with it.")
+    elif data["root_input"] == "stable":
+        sentences.append("The sender's output did not move." if is_handoff else "Its input did not move.")
+    trigger = data["trigger"]
+    sentences.append(f"It began with {_change_text(trigger)}." if trigger else "No recorded change explains it.")
+    return " ".join(sentences)
+
+
+def _next_checks(project: Project, incident: Incident, signals: list[Signal], data: DriftData) -> list[str]:
+    checks = []
+    if trigger := data["trigger"]:
+        action = "Stop it" if trigger["canary"] else "Roll it back"
+        checks.append(
+            f"Review {_change_text(trigger)} at {trigger['ts']}.{f' {action} if it was not meant to do this.'}"
+        )
+    runs = f"run {data['example_runs'][0]}" if data["example_runs"] else "the latest runs"
+    if data["baseline_runs"]:
+        runs += f" (against {data['baseline_runs'][-1]} before)"
+    failed = Counter(
+        tool
+        for run in range(max(incident.onset, project.runs - 100), project.runs + 1)
+        for agent, tool in project.mark(run).failed_tools
+        if agent == data["root"]
+    )
+    tools = f"{data['root']}'s " + (f"tool {failed.most_common(1)[0][0]}" if failed else "tools")
+    own = [each for each in signals if review.at(project, each, incident.diagnosis.root)] or signals
+    families = dict.fromkeys(each.place.metric.family for each in own if each.is_drift)
+    if len(incident.diagnosis.root) == 2 and "output" in families:
+        families = {"payload": None}
+    if "output" in families and not any(each.place.metric.name == "ms_per_token" and each.is_drift for each in own):
+        # The time and the cost follow from the tokens.
+        families = {"output": None}
+    root = "the run" if data["root"] == "route" else data["root"]
+    checks += [_CHECKS[family].format(root=root, runs=runs, onset=data["onset"], tools=tools) for family in families][
+        :2
+    ]
+    if trigger is None:
+        checks.append(
+            f"Ask what changed around {data['onset']} that sends no `change` event: data, a dependency, traffic."
+        )
+    if not incident.harmful:
+        checks.append("No outcome has worsened. If this is intended, accept it with `headwater drift --accept ID`.")
+    return checks
