@@ -95,7 +95,7 @@ def _parse_yaml(text: str, problems: list[str]) -> Any:
         loader = _Loader(text)
         root = loader.get_single_node()
         if root is None:
-            return {}
+            raise RulesError(["the file is empty, but for comments"])
         _check_nodes(root, problems)
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:

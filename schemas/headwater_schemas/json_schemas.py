@@ -42,7 +42,9 @@ def render() -> dict[str, str]:
 
 
 def _of_struct(kind: type) -> Schema:
-    definitions: Schema = msgspec.json.schema(kind)["$defs"]
+    # The root becomes the document itself, so references to it must follow.
+    text = json.dumps(msgspec.json.schema(kind)["$defs"]).replace(f'"#/$defs/{kind.__name__}"', '"#"')
+    definitions: Schema = json.loads(text)
     root: Schema = definitions.pop(kind.__name__)
     return root | ({"$defs": definitions} if definitions else {})
 

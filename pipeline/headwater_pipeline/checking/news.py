@@ -45,8 +45,15 @@ def gather_news(evaluation: Evaluation, earlier: dict[str, Told], cooldown: floa
             continue
         name = key_prefix(finding.project) + finding.key
         told = Told(
-            stamp, stamp, finding.agent, finding.capability, finding.code, finding.severity, finding.detail, finding.project
-        )  # fmt: skip
+            stamp,
+            stamp,
+            finding.agent,
+            finding.capability,
+            finding.code,
+            finding.severity,
+            finding.detail,
+            finding.project,
+        )
         before = earlier.get(name)
         if before is None:
             news.add(finding.severity, told, f": {finding.detail}")

@@ -36,6 +36,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_json(parser)
     parser.add_argument("--no-colour", "--no-color", action="store_true", help="plain text [NO_COLOR]")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"headwater {version('headwater')}")
+        parser.exit()
 
 
 def run(args: argparse.Namespace) -> int:

@@ -29,9 +29,6 @@ def judge(check: Check, pair: Pair, history: History, now: float) -> Judgement:
     judgement = Judgement()
     if check.heartbeat:
         _judge_heartbeat(judgement, check.heartbeat, pair, history.last_event, now)
-    if pair.capability is None:
-        # Every other rule is about event types that must name a capability.
-        return judgement
     for index, expect in enumerate(check.expects):
         suffix = [f"expect{index}"] if len(check.expects) > 1 else []
         _judge_output(judgement, expect, check.cap, pair, suffix, history, now)
@@ -89,7 +86,7 @@ def _judge_output(
         period = f"in {cap.per.text.strip()}" if cap.per else "today"
         detail = f"{pair} is at its cap, with {used:,} of {cap.max:,} {period}. That explains {shortfall}."
         data |= {"capCount": used, "capMax": cap.max, "capPer": cap.per.text if cap.per else "day"}
-        judgement.verdicts.append(Verdict(cap_key, "at_cap", "info", detail, data, onset, per))
+        judgement.verdicts.append(Verdict(cap_key, "at_cap", "info", detail, data, max(onset, last), per))
         judgement.excuses[short_key] = _CAP_REACHED
         judgement.may_change_at(capped_until)
     else:

@@ -31,8 +31,8 @@ _MAX_UNCHECKED_PAIRS = 100_000
 
 class LivenessState(Struct):
     now: float = NEVER
-    # When each check, by its identity, was first held. None until a file's clock starts.
-    since: dict[str, float | None] = field(default_factory=dict)
+    # When each check, by its identity, was first held. Infinite until a file's clock starts.
+    since: dict[str, float] = field(default_factory=dict)
     watches: dict[str, Watch] = field(default_factory=dict)
     reviews: Deadlines = field(default_factory=Deadlines)
     # Keyed by the cap's name, a slash and the project.
@@ -58,7 +58,7 @@ class LivenessProcessor:
         self._awaiting_clock = False
         self._check_of: dict[str, Check] = {}
         # A cache of where each pair's events go. None is nowhere.
-        self._routes: dict[tuple[str, str, str | None], tuple[str, Watch, Check] | None] = {}
+        self._routes: dict[tuple[str, str, str | None], tuple[str, Watch, Terms] | None] = {}
         # For each agent, how many of its capabilities have been seen and are watched.
         self._capabilities: Counter[Pair] = Counter()
 
@@ -68,12 +68,15 @@ class LivenessProcessor:
         self._coverage = Coverage(rules.checks)
         self._routes, self._check_of = {}, {}
         held = state.since
-        state.since = {check.identity: held.get(check.identity, since) for check in rules.checks}
-        self._awaiting_clock = None in state.since.values()
+        state.since = {
+            check.identity: held.get(check.identity, inf if since is None else since) for check in rules.checks
+        }
+        self._awaiting_clock = inf in state.since.values()
         matched = self._rebind()
         for check in rules.checks:
             pair = own_pair(check)
-            if pair not in matched and _name(pair) not in state.watches and self._expects_from(pair):
+            unwatched = pair not in matched and _name(pair) not in state.watches
+            if check.identity not in held and unwatched and self._expects_from(pair):
                 self._add(Watch(pair), check, state.now)
         self._capabilities = Counter(
             watch.pair.whole_agent for watch in state.watches.values() if watch.pair.capability and watch.seen
@@ -125,12 +128,12 @@ class LivenessProcessor:
             except KeyError:
                 route = self._route(Pair(event.project, event.agent, event.capability), event.arrived)
             if route is not None:
-                name, watch, check = route
-                due = watch.observe(check, event, book)
+                name, watch, terms = route
+                due = watch.observe(terms, event, book)
                 if due != inf and due < reviews.due_at.get(name, inf):
                     reviews.set(name, due)
 
-    def _route(self, pair: Pair, now: float) -> tuple[str, Watch, Check] | None:
+    def _route(self, pair: Pair, now: float) -> tuple[str, Watch, Terms] | None:
         state, name = self._state, _name(pair)
         check = None if self._capabilities[pair] else self._coverage.check_for(pair)
         if check is None:
@@ -144,7 +147,7 @@ class LivenessProcessor:
             self._add(Watch(pair, found_at=now if self._live else NEVER), check, now)
         if not state.watches[name].seen:
             self._drop_stand_ins(pair, now)
-        route = self._routes[pair] = name, state.watches[name], check
+        route = self._routes[pair] = name, state.watches[name], self._terms(check)
         return route
 
     def _drop_stand_ins(self, pair: Pair, now: float) -> None:
@@ -161,7 +164,7 @@ class LivenessProcessor:
 
     def _start_clock(self, now: float) -> None:
         since = self._state.since
-        since |= {identity: now for identity, at in since.items() if at is None}
+        since |= {identity: now for identity, at in since.items() if at == inf}
         self._awaiting_clock = False
 
     def tick(self, now: float) -> None:
@@ -170,7 +173,8 @@ class LivenessProcessor:
             self._start_clock(now)
         if state.reviews.any_due(now):
             for due, name in state.reviews.pop_due(now):
-                self._review(name, now if due == NEVER else due)
+                # A watch that was made before the first tick is due from when its check was first held.
+                self._review(name, min(now, self._terms(self._check_of[name]).since) if due == NEVER else due)
         if state.caps.any_due(now):
             for due, name in state.caps.pop_due(now):
                 what, _, project = name.partition("/")
@@ -192,11 +196,12 @@ class LivenessProcessor:
             return
         for what, limit in watch.forget(check, now).items():
             self._hit_cap(watch.pair.project, what, limit, now)
-        since = state.since[check.identity]
-        terms = Terms(check, self._lateness, now if since is None else since, self._live)
-        next_review = min(watch.review(terms, state.book, now, final=final), retires_at)
+        next_review = min(watch.review(self._terms(check), state.book, now, final=final), retires_at)
         if next_review != inf:
             state.reviews.set(name, next_review)
+
+    def _terms(self, check: Check) -> Terms:
+        return Terms(check, self._lateness, self._state.since[check.identity], self._live)
 
     def _retirement(self, watch: Watch, check: Check) -> float:
         if not (self._live and check.is_pattern) or not watch.seen:

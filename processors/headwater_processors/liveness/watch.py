@@ -61,13 +61,13 @@ class Watch(Struct, omit_defaults=True):
     def seen(self) -> bool:
         return self.last_arrival != NEVER
 
-    def observe(self, check: Check, event: Event, book: FindingBook) -> float:
+    def observe(self, terms: Terms, event: Event, book: FindingBook) -> float:
         """Take an event. Returns the time by which the watch must be judged because of it."""
-        arrived, kind = event.arrived, event.type
+        check, arrived, kind = terms.check, event.arrived, event.type
         at = min(event.ts, arrived)
         self.last_arrival = arrived
         self.events_since_forgetting += 1
-        if self.history.failures and arrived - at > BACKFILL_AGE and kind in _OUTPUTS:
+        if self.history.failures and kind in _OUTPUTS and (arrived - at > BACKFILL_AGE or arrived < terms.since):
             self._record_past_failures(check, event, book)
         self.history.observe(check, event, at)
         if self.events_since_forgetting >= _FORGET_AFTER_EVENTS:
@@ -81,14 +81,16 @@ class Watch(Struct, omit_defaults=True):
         return inf
 
     def _record_past_failures(self, check: Check, success: Event, book: FindingBook) -> None:
-        """Keep a record of the failures that backfill shows to have come and gone, without paging."""
+        """Keep a record of the failures that backfill or a backlog shows to have come and gone, without paging."""
         lane = (success.target, success.action)
         if success.ts < self.history.last_event or lane not in self.history.failures:
             return
         for verdict in failure_verdicts(check, self.pair, lane, self.history.failures[lane]):
             if verdict.key not in self.open_keys:
                 verdict.report(book, verdict.onset, *self.pair, historic=True)
-                book.resolve(self.pair.project, verdict.key, success.ts, "It was over before its events arrived.")
+                book.resolve(
+                    self.pair.project, verdict.key, success.ts, "It was over before Headwater read its events."
+                )
 
     def review(self, terms: Terms, book: FindingBook, now: float, *, final: bool = False) -> float:
         """Open, revise and resolve findings. Returns when to do so next. If `final`, no late event can come."""
@@ -106,7 +108,8 @@ class Watch(Struct, omit_defaults=True):
             if key not in was_open:
                 doubt = earlier_doubts.get(key)
                 if doubt is None or doubt.cause != verdict.cause:
-                    doubt = Doubt(verdict.cause, verdict.onset if verdict.needs else now, now)
+                    backfilled = not verdict.needs and now - verdict.onset > BACKFILL_AGE
+                    doubt = Doubt(verdict.cause, now if backfilled else verdict.onset, now)
                 watched_from = max(terms.since, self.found_at) + verdict.needs
                 sure_at = max(doubt.noticed, watched_from) + (0.0 if final else self._patience(verdict, terms, now))
                 if now < sure_at:

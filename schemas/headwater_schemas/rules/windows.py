@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -59,10 +60,14 @@ def read_zone(value: object) -> tzinfo:
         try:
             return ZoneInfo(name)
         except (KeyError, ValueError, OSError):
-            for known in available_timezones():
-                if known.lower() == name.lower():
-                    return ZoneInfo(known)
+            if known := _zone_names().get(name.lower()):
+                return ZoneInfo(known)
     raise ValueError(f"{value!r:.40} is not a time zone: use an IANA name, such as 'Europe/Paris'")
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
 
 
 def read_hours(value: object) -> tuple[int, int]:
