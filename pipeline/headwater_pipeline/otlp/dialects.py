@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
 from headwater_pipeline.otlp.agents import read_agent
 from headwater_pipeline.otlp.model_calls import MODEL_KEYS, has_usage, read_model_call, read_setup
 from headwater_pipeline.otlp.outcomes import read_outcome
@@ -78,7 +81,7 @@ def to_span(raw: RawSpan, origin: Origin) -> Span:
         run_id=text(attributes, "headwater.run_id"),
         thread=text(attributes, *_THREAD_KEYS),
     )
-    if type(event := attributes.get("headwater.event")) is str and len(event.encode()) <= MAX_EVENT_BYTES:
+    if event := _exported_event(attributes):
         span.event, span.kind = event, "structure"
         return span
     if len(raw.links) == 1 and [len(part) for part in raw.links[0]] == [32, 16]:
@@ -93,6 +96,20 @@ def to_span(raw: RawSpan, origin: Origin) -> Span:
     elif span.kind == "agent":
         read_setup(span, raw)
     return span
+
+
+def carried_events(span: Span, raw: RawSpan) -> list[Span]:
+    """An export from Headwater has its instants as events on a span. Each gets a span of its own."""
+    return [
+        replace(span, span_id=xxh3_64_hexdigest(event.encode()), parent_id=span.span_id, kind="structure", event=event)
+        for _, attributes in raw.events
+        if (event := _exported_event(attributes))
+    ]
+
+
+def _exported_event(attributes: Attributes) -> str | None:
+    event = attributes.get("headwater.event")
+    return event if type(event) is str and len(event.encode()) <= MAX_EVENT_BYTES else None
 
 
 def _kind(attributes: Attributes) -> SpanKind:

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from headwater_pipeline.otlp.raw import Attributes, Batch, RawSpan, Unreadable
+from headwater_pipeline.otlp.raw import MAX_REQUEST_SPANS, Attributes, Batch, RawSpan, TooLarge, Unreadable
 
 _WRONG_SHAPE = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
 _SNAKE = re.compile(r"_([a-z])")
@@ -23,13 +23,18 @@ def read_json(body: bytes) -> list[Batch]:
             request = _camel_case(request)
         if request and not request.keys() & {"resourceSpans", "batches"}:
             raise KeyError("resourceSpans")
-        batches = []
+        batches, total = [], 0
         # Grafana Tempo's downloads call them batches.
         for group in request.get("resourceSpans") or request.get("batches") or ():
             resource = _attributes((group.get("resource") or {}).get("attributes"))
             for part in group.get("scopeSpans") or group.get("instrumentationLibrarySpans") or ():
                 scope = (part.get("scope") or part.get("instrumentationLibrary") or {}).get("name") or ""
-                batches.append(Batch(resource, str(scope), [_span(span) for span in _list(part.get("spans"))]))
+                spans = _list(part.get("spans"))
+                if (total := total + 1 + len(spans)) > MAX_REQUEST_SPANS:
+                    raise TooLarge
+                batches.append(Batch(resource, str(scope), [_span(span) for span in spans]))
+    except TooLarge:
+        raise
     except _WRONG_SHAPE:
         raise ValueError("not an OTLP trace request: expected lists at resourceSpans[].scopeSpans[].spans") from None
     return batches

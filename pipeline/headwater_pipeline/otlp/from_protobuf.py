@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
-from headwater_pipeline.otlp.raw import Attributes, Batch, RawSpan
+from headwater_pipeline.otlp.raw import MAX_REQUEST_SPANS, Attributes, Batch, RawSpan, TooLarge
 
 
 def read_protobuf(body: bytes) -> list[Batch]:
@@ -19,6 +19,11 @@ def read_protobuf(body: bytes) -> list[Batch]:
         raise ValueError(
             "not an OTLP trace request in protobuf; for JSON, send Content-Type: application/json"
         ) from None
+    if (
+        sum(1 + sum(1 + len(part.spans) for part in group.scope_spans) for group in request.resource_spans)
+        > MAX_REQUEST_SPANS
+    ):
+        raise TooLarge
     batches = []
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)

@@ -8,6 +8,13 @@ from headwater_schemas.limits import MAX_NAME_LENGTH, MAX_NUMBER
 
 Attributes = dict[str, Any]
 
+MAX_REQUEST_SPANS = 100_000
+
+
+class TooLarge(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"more than {MAX_REQUEST_SPANS} spans in one request: send smaller batches")
+
 
 class RawSpan(NamedTuple):
     trace_id: str

@@ -6,9 +6,9 @@ from itertools import chain, pairwise
 
 import orjson
 
-from headwater_pipeline.otlp.dialects import Origin, read_origin, to_span
+from headwater_pipeline.otlp.dialects import Origin, carried_events, read_origin, to_span
 from headwater_pipeline.otlp.from_json import read_json
-from headwater_pipeline.otlp.raw import Batch, RawSpan, Unreadable
+from headwater_pipeline.otlp.raw import Batch, RawSpan, TooLarge, Unreadable
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.span import Span
 from headwater_schemas.splitting import is_document, split_document, split_lines, to_utf8
@@ -27,7 +27,11 @@ _ENOUGH_TO_SHOW_ORDER = 4
 
 
 class MalformedRequest(ValueError):
-    """The request as a whole cannot be read."""
+    """The request as a whole cannot be read. `status` is the HTTP answer to it."""
+
+    def __init__(self, reason: str, status: int = 400) -> None:
+        super().__init__(reason)
+        self.status = status
 
 
 def is_otlp(head: bytes) -> bool:
@@ -45,6 +49,8 @@ def parse_request(body: bytes, content_type: str, project: str | None = None) ->
             from headwater_pipeline.otlp.from_protobuf import read_protobuf
 
             batches = read_protobuf(body)
+    except TooLarge as error:
+        raise MalformedRequest(str(error), 413) from None
     except ValueError as error:
         raise MalformedRequest(str(error)) from None
     return _convert(batches, project)
@@ -96,6 +102,8 @@ def _convert(batches: list[Batch], project: str | None) -> Decoded:
             span = to_span(raw, origin)
             span.whole = raw.start_ns >= covered_from
             spans.append(span)
+            if raw.events:
+                spans += carried_events(span, raw)
     return spans, bad
 
 
