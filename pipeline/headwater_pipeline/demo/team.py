@@ -33,18 +33,15 @@ def report(run: Script, released: bool) -> None:
     researched, run.now = run.now, fork
     figures = _analyse(run, brief)
     run.now = max(run.now, researched)
-    failed = run.rng.random() < (0.5 if released else 0.02)
-    draft = _write(run, notes + figures, failed)
-    _review(run, draft, failed)
-    if not failed:
-        _publish(run, draft)
-    run.add(
-        "run_end",
-        "planner",
-        status="error" if failed else "ok",
-        reason="rejected by the critic" if failed else "published",
-        score=round(min(1.0, run.about(0.42 if failed else 0.86, 0.07)), 2),
-    )
+    luck = run.rng.random() / (0.5 if released else 0.02)
+    draft = _write(run, notes + figures, failed=luck < 0.75)
+    if luck < 0.75:
+        return _end(run, "error", "the writer had too few sources")
+    _review(run, draft, failed=luck < 1)
+    if luck < 1:
+        return _end(run, "error", "rejected by the critic")
+    _publish(run, draft)
+    return _end(run, "ok", "published")
 
 
 def translation(run: Script) -> None:
@@ -107,11 +104,11 @@ def _write(run: Script, material: int, failed: bool) -> int:
         run.add("checkpoint", id="draft")
         if failed:
             step.update(status="error", error_class="missing_sources", detail="the notes do not support the claims")
-    run.hand("critic", draft)
     return draft
 
 
 def _review(run: Script, draft: int, failed: bool) -> None:
+    run.hand("critic", draft)
     run.pause()
     with run.turn("critic", SMALL, "review-4", task="review", alignment=0.85):
         run.think(500 + draft, 220)
@@ -130,3 +127,8 @@ def _publish(run: Script, draft: int) -> None:
             run.pause(1.0)
             run.add("approval", None, decision="granted", approver="duty editor", **request)
         run.call("publish_page", 0.6, impact="high", permission="allowed")
+
+
+def _end(run: Script, status: str, reason: str) -> None:
+    score = round(min(1.0, run.about(0.86 if status == "ok" else 0.42, 0.07)), 2)
+    run.add("run_end", "planner", status=status, reason=reason, score=score)

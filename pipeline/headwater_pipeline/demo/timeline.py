@@ -19,7 +19,7 @@ RULES: dict[str, Any] = {
     ],
 }
 BAD_LINES = (
-    b'{"ts": "yesterday", "project": "research-desk", "agent": "mailer", "type": "action", "capability": "newsletter"}\n'
+    b'{"ts": "today", "project": "research-desk", "agent": "mailer", "type": "action", "capability": "newsletter"}\n'
     b'{"ts": 1790000000, "project": "research-desk", "agent": "analyst", "type": "llm_call", "input_tokens": "many"}\n'
     b"Traceback (most recent call last):\n"
 )
