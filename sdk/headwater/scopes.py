@@ -16,9 +16,16 @@ S = TypeVar("S", bound=Span)
 class Scope(Generic[S]):
     """Opens a new span for each `with` block, or for each call of the function that it decorates."""
 
-    def __init__(self, open_span: Callable[[str, Any], S], *, reads_arguments: bool = False) -> None:
+    def __init__(
+        self,
+        open_span: Callable[[str, Any], S],
+        *,
+        reads_arguments: bool = False,
+        is_reported: Callable[[str], bool] = lambda _name: False,
+    ) -> None:
         self._open_span = open_span  # Takes a name to fall back on, and the call's arguments.
         self._reads_arguments = reads_arguments
+        self._is_reported = is_reported  # Whether a framework has opened a span for this very call.
         self._entered: dict[Position, Position | None] = {}
 
     def __enter__(self) -> S:
@@ -46,7 +53,9 @@ class Scope(Generic[S]):
         signature = _signature(function) if self._reads_arguments else None
 
         @harmless
-        def open_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
+        def open_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
+            if self._is_reported(name):
+                return None
             return self._open_span(name, _by_name(signature, args, kwargs) if self._reads_arguments else UNSET)
 
         return cast(F, decorate(function, open_span))
@@ -113,4 +122,5 @@ def tool(name: Any = None, args: Any = UNSET, **fields: Any) -> Any:
     return Scope(
         lambda fallback, seen: ToolCall(name or fallback, seen if args is UNSET else args, **fields),
         reads_arguments=True,
+        is_reported=lambda function: isinstance(call := current(), ToolCall) and call.absorb({function, name}, fields),
     )

@@ -14,6 +14,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Set as AbstractSet
 from typing import Any
 
 from headwater import client, lifecycle, propagation
@@ -148,6 +149,17 @@ class ToolCall(Span):
         # Hashed now, since the tool may change its arguments.
         self._args_fields = {} if args is UNSET else describe("args", args) or {}
         self._wait = Activity(self, self.name)
+        self.aliases: AbstractSet[str] = (
+            frozenset()
+        )  # Set by a framework's hook: what the tool's function may be called.
+
+    def absorb(self, names: AbstractSet[str], fields: Mapping[str, Any]) -> bool:
+        """If a `headwater.tool` of these names is the function behind this call, take its fields and say so."""
+        if self.closed or self.aliases.isdisjoint(names):
+            return False
+        self.aliases = frozenset()  # A recursive call is a call of its own.
+        self.set(**fields)
+        return True
 
     def discard(self) -> None:
         """End the wait and report no call, for what turned out to be a handoff."""
