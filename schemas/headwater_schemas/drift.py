@@ -111,6 +111,12 @@ def format_value(value: float, unit: str) -> str:
     return {"ms": f"{number} ms", "usd": f"${number}"}.get(unit, number)
 
 
+def format_size(size: float, unit: str, relative: bool) -> str:
+    if relative:
+        return f"{size:+,.0%}"
+    return f"{size * 100:+.0f} pts" if unit == "share" else f"{size:+.3g}"
+
+
 class DriftPoints(Record, kw_only=True):
     """Everything that the detector measured in one run: each component's values, in the order of `METRICS`."""
 
@@ -180,8 +186,9 @@ class SignalData(TypedDict):
     # The typical value in the baseline, and since the onset.
     before: float
     after: float
-    # after / before - 1; after - before for shares, scores and a baseline of zero.
+    # after / before - 1 if `relative`; after - before for shares, scores and a baseline of zero.
     size: float
+    relative: bool
     # The rank test's z: how many standard errors the runs since the onset lie from the baseline.
     evidence: float
     runs: int

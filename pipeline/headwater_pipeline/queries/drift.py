@@ -1,12 +1,15 @@
 """The series as the drift detector saw them, its baselines, and changes. Times go in as epochs and come out in ISO."""
 
 import statistics
+import time
 from typing import Any
 
 from headwater_pipeline.queries.errors import BadQuery, NotFound
-from headwater_pipeline.queries.scope import require_project
+from headwater_pipeline.queries.findings import get_finding, list_findings
+from headwater_pipeline.queries.scope import list_projects, parse_range, require_project
 from headwater_pipeline.store import Store
-from headwater_schemas.drift import METRICS, POSITION, SeriesName, component_label, series_name
+from headwater_schemas.drift import DRIFT_CODES, METRICS, POSITION, SeriesName, component_label, series_name
+from headwater_schemas.finding import Finding
 from headwater_schemas.times import LATEST, iso
 
 Row = dict[str, Any]
@@ -14,6 +17,48 @@ Row = dict[str, Any]
 # One answer reads at most this many runs, and says so when the range held more.
 MAX_RUNS = 5000
 MAX_MARKERS = 200
+
+
+def list_drift(
+    store: Store, project: str | None = None, within: str | None = None, min_severity: str = "info"
+) -> list[Finding]:
+    """The open drift findings, then, with a range, those resolved within it. Raises BadQuery and NotFound."""
+    require_project(store, project)
+    seconds = parse_range(within)
+    state, since = "open" if within is None else "all", None if seconds is None else time.time() - seconds
+    found = list_findings(store, project, state=state, min_severity=min_severity, codes=DRIFT_CODES, since=since)
+    return sorted(found, key=lambda finding: finding.resolved_at is not None)
+
+
+def get_drift(store: Store, id_or_key: str, project: str | None = None) -> Finding:
+    """A drift finding by its id, or an open one by its key. Raises BadQuery and NotFound."""
+    matching = [finding for finding in list_drift(store, project) if id_or_key in (finding.id, finding.key)]
+    if len(matching) > 1:
+        raise BadQuery(f"several projects have a finding {id_or_key!r}: name the project, or use the id")
+    finding = matching[0] if matching else get_finding(store, id_or_key)
+    if finding.code not in DRIFT_CODES or project not in (None, finding.project):
+        raise NotFound(f"{id_or_key!r} is a {finding.code} finding of project {finding.project!r}")
+    return finding
+
+
+def only_project(store: Store, project: str | None) -> str:
+    """The project named, or the only one that there is. Raises BadQuery and NotFound."""
+    require_project(store, project)
+    known = [project] if project else list_projects(store)
+    if len(known) != 1:
+        raise BadQuery(f"name a project: {', '.join(known[:20])}" if known else "no events have arrived yet")
+    return known[0]
+
+
+def count_series(store: Store, project: str | None = None) -> int:
+    """How many series have a baseline."""
+    of_project = "1" if project is None else "project = {project:String}"
+    rows = store.query(
+        "SELECT sum(learned) AS series FROM (SELECT argMax(arrayCount(each -> each IS NOT NULL, center), at) AS learned "
+        f"FROM drift_baselines_stored WHERE {of_project} GROUP BY project, task_type, component)",
+        {"project": project or ""},
+    )
+    return int(rows[0]["series"])
 
 
 def list_series(store: Store, project: str) -> list[Row]:

@@ -81,12 +81,11 @@ class Setup(Struct):
         self.count, self.streak = self.count + 1, 0
         self.latest = (agent.prompt_version, agent.model, agent.tools, agent.params)
         changed = []
-        for what, value in zip(WHATS, self.latest, strict=False):
-            if value is not None:
-                text, before = _as_text(value), self.current.get(what)
-                if self._is_new(self.variants.setdefault(what, {}), text) and before not in (None, text):
-                    changed.append((what, before or "", text))
-                self.current[what] = text
+        for what, text in settings_of(agent).items():
+            before = self.current.get(what)
+            if self._is_new(self.variants.setdefault(what, {}), text) and before not in (None, text):
+                changed.append((what, before or "", text))
+            self.current[what] = text
         return changed
 
     def follow(self, change: Change, run: int, started_at: float) -> bool:
@@ -111,6 +110,12 @@ class Setup(Struct):
             del variants[next(iter(variants))]
             return False
         return is_new
+
+
+def settings_of(agent: AgentFigures) -> dict[str, str]:
+    """The settings that the agent reported, as text, by their name in `WHATS`."""
+    values = (agent.prompt_version, agent.model, agent.tools, agent.params)
+    return {what: _as_text(value) for what, value in zip(WHATS, values, strict=False) if value is not None}
 
 
 def shortened(text: str) -> str:

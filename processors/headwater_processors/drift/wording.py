@@ -118,7 +118,7 @@ def _choose_examples(project: Project, incident: Incident, signal: Signal) -> No
 
 def _signal_data(project: Project, incident: Incident, signal: Signal) -> SignalData:
     place, metric, before = signal.place, signal.place.metric, signal.baseline.center
-    relative = before and metric.unit not in ("share", "score")
+    relative = before != 0 and metric.unit not in ("share", "score")
     return SignalData(
         series=series_name(place.task_type, place.key, metric.name),
         task_type=place.task_type,
@@ -130,6 +130,7 @@ def _signal_data(project: Project, incident: Incident, signal: Signal) -> Signal
         before=float(f"{before:.5g}"),
         after=float(f"{signal.after:.5g}"),
         size=round(signal.after / before - 1 if relative else signal.after - before, 4),
+        relative=relative,
         evidence=round(math.sqrt(2 * signal.evidence), 1),
         runs=signal.runs,
         onset=iso(incident.diagnosis.onset_at),
