@@ -62,9 +62,9 @@ class Agent(Struct, omit_defaults=True):
     # By run id, with "" for the stream outside any run.
     streams: dict[str, LiveStream] = field(default_factory=dict)
     usual: Usual = field(default_factory=Usual)
-    # Stream events that wait to be put in order, and whether any has come too late for that.
+    # Stream events that wait to be put in order, and until when they wait longer because one came too late.
     held: list[Event] = field(default_factory=list)
-    disorderly: bool = False
+    disorderly_until: float = 0.0
 
     errors: int = 0
     recent_errors: float = 0.0

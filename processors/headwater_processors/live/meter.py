@@ -12,7 +12,10 @@ PEAK_SPANS = 24
 MIN_MEASUREMENTS = 3
 # The first moments of output may hold all that was made while thinking.
 WARM_UP_SECONDS = 0.5
+# Events this close together are one chunk, of at most a beat's length, that was made in the time before it.
+CLUMP_GAP_SECONDS = 0.1
 # A pause is repaid by a backlog of at most this many seconds, which is forgiven once the rate is normal again.
+PAUSE_GAPS = 1.75
 MAX_OWED_SECONDS = 120.0
 FORGIVE_SECONDS = 3.0
 
@@ -47,6 +50,9 @@ class Meter(Struct, omit_defaults=True):
     arrivals: Tally = field(default_factory=Tally)
     measurements: int = 0
     warming: float = WARM_UP_SECONDS
+    # Once events have come in a clump, each chunk waits here for the rest of its events.
+    chunk: Tally | None = None
+    chunk_tail: float = 0.0
     # Tokens that pauses have held back, and how many of this span's were such a backlog.
     owed: float = 0.0
     repaid: float = 0.0
@@ -62,13 +68,27 @@ class Meter(Struct, omit_defaults=True):
         if gap is None:
             self.warming = WARM_UP_SECONDS
             return None
+        if gap < CLUMP_GAP_SECONDS and self.chunk is None:
+            self.chunk = Tally()
         if self.warming > gap:
             self.warming -= gap
             return None
         self.warming = 0.0
+        self.arrivals.slide(1, gap, 4 * SPAN_SECONDS)
+        chunk = self.chunk
+        if chunk is None:
+            return self._add_chunk(tokens, gap, usual)
+        self.chunk_tail += gap
+        if not chunk.seconds or (gap < CLUMP_GAP_SECONDS and self.chunk_tail < BEAT_SECONDS):
+            self.chunk_tail = self.chunk_tail if chunk.seconds else 0.0
+            chunk.add(tokens, gap)
+            return None
+        self.chunk, self.chunk_tail = Tally(tokens, gap), 0.0
+        return self._add_chunk(chunk.tokens, chunk.seconds, usual)
+
+    def _add_chunk(self, tokens: float, gap: float, usual: float | None) -> Tally | None:
         self.measurements += 1
         self.whole.add(tokens, gap)
-        self.arrivals.slide(1, gap, 4 * SPAN_SECONDS)
         self.recent.slide(tokens, gap, max(SPAN_SECONDS, 2 * (self.gap or 0)))
         usual = self.peak or usual
         backlog = self._settle(tokens, gap, usual) if usual else 0.0
@@ -82,8 +102,8 @@ class Meter(Struct, omit_defaults=True):
 
     def _settle(self, tokens: float, gap: float, usual: float) -> float:
         """How many of these tokens only make up for a pause."""
-        surplus = tokens - usual * gap
-        if tokens < usual * gap / 2:
+        surplus, usual_gap = tokens - usual * gap, self.whole.seconds / self.measurements
+        if tokens < usual * gap / 2 or (surplus < 0 and gap > PAUSE_GAPS * usual_gap):
             self.owed = min(self.owed - surplus, usual * MAX_OWED_SECONDS)
         elif surplus < usual * gap / 4:
             self.owed *= max(0.0, 1 - gap / FORGIVE_SECONDS)

@@ -19,8 +19,9 @@ from headwater_schemas.rules import Rules, parse_rules
 FORMAT = 1
 MAX_AGENTS = 50_000
 AGENT_EXPIRY = 86_400.0
-# Stream events wait this long to be put in order, or the allowed lateness once an agent has needed more.
+# Stream events wait this long to be put in order, or the allowed lateness for a while after an agent needed more.
 HOLD_SECONDS = 1.0
+DISORDER_MEMORY = 900.0
 MAX_HELD = 100_000
 # Seconds between statuses, and the most statuses a second, past which that time grows with the number of agents.
 STREAMING_PACE, STREAMING_BUDGET = 1.0, 2000
@@ -172,7 +173,7 @@ class LiveProcessor:
             self._release(event.project, event.agent, agent, event.arrived, float("inf"))
 
     def _hold(self, agent: Agent) -> float:
-        return self._lateness if agent.disorderly else min(HOLD_SECONDS, self._lateness)
+        return self._lateness if agent.seen_at < agent.disorderly_until else min(HOLD_SECONDS, self._lateness)
 
     def _release(self, project: str, name: str, agent: Agent, at: float, arrived_by: float) -> None:
         """Apply, in order, the events that have waited long enough and any that happened before them."""
@@ -191,7 +192,8 @@ class LiveProcessor:
     def _apply(self, agent: Agent, event: Event, at: float) -> None:
         state, rules = self._state, self._rules_for(event.project, event.agent)
         stream = agent.streams[event.run_id or ""]
-        agent.disorderly |= event.ts < stream.seen_ts
+        if event.ts < stream.seen_ts:
+            agent.disorderly_until = at + DISORDER_MEMORY
         if stream.alarms:
             for code in [code for code, alarm in stream.alarms.items() if event.ts >= alarm.quiet_ts]:
                 state.alarms.resolve(stream, code, at)

@@ -61,14 +61,14 @@ class WatchedStream(Stream, kw_only=True, omit_defaults=True):
         return alive
 
     def _is_real_output(self, tokens: float, rules: LiveRules) -> bool:
-        gap, usual = self.gap, self.usual_rate
-        if gap is None or gap < 0 or self.state != "active":
+        if self.gap is None or self.state != "active":
             return True
+        gap, usual = max(0.0, self.gap), self.usual_rate
         if len(self.stretch_rates) < STRETCHES:
             self._learn(tokens, gap)
         if usual is None:
             return True
-        limit, elapsed = rules.stall_active, self.seen_ts - self.alive_ts
+        limit, elapsed = rules.stall_active, (self.measured_ts or self.seen_ts) - self.alive_ts
         if not self.trickled and self.stalled_since is None:
             self.grace_until = self.seen_at + RESUME_GRACE
         if elapsed > limit:

@@ -165,7 +165,7 @@ class StallProcessor:
         stalled = stream.stalled_since is not None and stream.recovered_at is None
         if stalled and run.silent_since(agent, stream) != stream.stalled_since:
             stream.recovered_at = at
-        self._state.timers.set(stream.key, max(at, _next_due(run, agent, stream, rules)))
+        self._state.timers.set(stream.key, _next_due(run, agent, stream, rules))
 
     def _fire(self, at: float, project: str, name: str, agent: str, run_id: str) -> None:
         runs = self._state.runs[project]
@@ -201,6 +201,7 @@ class StallProcessor:
         stream = run.streams[agent]
         run.stalls -= stream.stalled_since is not None
         stream.stalled_since, stream.escalated, stream.recovered_at = None, False, None
+        stream.grace_until = at
         self._state.book.resolve(project, finding_key(agent, "stall", run_id), at, why)
 
     def _report(

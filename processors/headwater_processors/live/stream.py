@@ -17,6 +17,8 @@ MAX_OPEN_TOOLS = 64
 LINGER = 60.0
 # A sender may flush its last tokens just after `finish`.
 STRAGGLER_SECONDS = 1.0
+# Requests that had been silent for this long when another starts are taken to have ended without a `finish`.
+ABANDONED_SECONDS = 4.0
 HISTORIC_AFTER = 900.0
 
 ToolMark = tuple[float, str | None]
@@ -79,7 +81,7 @@ class Stream(Struct, kw_only=True, omit_defaults=True):
         tokens = None
         if kind == "tokens":
             tokens = self._take_tokens(event)
-        elif ts >= self.ended_ts:
+        elif ts > self.ended_ts or (ts == self.ended_ts and self._follows_end(kind)):
             if event.total is not None:
                 self._advance_total(event.total, ts)
             tokens = self._take_other(event)
@@ -87,6 +89,10 @@ class Stream(Struct, kw_only=True, omit_defaults=True):
         if state != self.state:
             self.state, self.state_at = state, event.arrived
         return tokens
+
+    def _follows_end(self, kind: str) -> bool:
+        """Whether an event with the same `ts` as the stream's end belongs after it."""
+        return self.phase != "complete" or kind in ("finish", "run_end") or (kind == "start" and self.started_ts > 0)
 
     def _take_other(self, event: Event) -> float | None:
         kind, ts = event.type, event.ts
@@ -108,6 +114,8 @@ class Stream(Struct, kw_only=True, omit_defaults=True):
             self.phase, self.phase_ts, self.declared = phase, ts, declared
 
     def _start(self, ts: float) -> None:
+        if self.phase != "thinking" and not self.tools and ts - self.phase_ts > ABANDONED_SECONDS:
+            self.requests = 0
         self.requests = max(1, self.requests + (not self.between_turns))
         self.between_turns = False
         if ts >= self.started_ts:
