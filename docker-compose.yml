@@ -22,9 +22,6 @@ x-headwater: &headwater
     dockerfile: deploy/Dockerfile
   init: true
   stop_grace_period: 30s
-  # The directory, not the file: an editor replaces a file, and a mount of it would keep the old one.
-  volumes:
-    - ./deploy/rules:/etc/headwater:ro
 
 services:
   kafka:
@@ -84,9 +81,12 @@ services:
       - --metrics-port=8471
       - --alertmanager=http://alertmanager:9093
     environment:
-      HEADWATER_PUBLIC_URL: ${HEADWATER_PUBLIC_URL:-http://localhost:8470}
+      HEADWATER_PUBLIC_URL: &public-url ${HEADWATER_PUBLIC_URL:-http://localhost:8470}
       HEADWATER_WEBHOOK_URL: ${HEADWATER_WEBHOOK_URL:-}
       HEADWATER_HEARTBEAT_URL: ${HEADWATER_HEARTBEAT_URL:-}
+    # The directory, not the file: an editor replaces a file, and a mount of it would keep the old one.
+    volumes:
+      - ./deploy/rules:/etc/headwater:ro
     deploy:
       replicas: ${HEADWATER_WORKERS:-2}
     depends_on:
@@ -100,7 +100,6 @@ services:
     command:
       - serve
       - --kafka=kafka:19092
-      - --rules=/etc/headwater/rules.yml
       - --host=0.0.0.0
     ports:
       - 127.0.0.1:8470:8470
@@ -108,7 +107,8 @@ services:
       HEADWATER_CLICKHOUSE: http://headwater:${CLICKHOUSE_PASSWORD:-local-only}@clickhouse:8123/headwater
       HEADWATER_WRITE_TOKEN: ${HEADWATER_WRITE_TOKEN:-local-only-write-token}
       HEADWATER_READ_TOKEN: &read-token ${HEADWATER_READ_TOKEN:-local-only-read-token}
-      HEADWATER_ALLOWED_HOSTS: serve,${HEADWATER_ALLOWED_HOSTS:-localhost}
+      HEADWATER_ALLOWED_HOSTS: serve,${HEADWATER_ALLOWED_HOSTS:-}
+      HEADWATER_PUBLIC_URL: *public-url
     depends_on:
       kafka: {condition: service_healthy}
       clickhouse: {condition: service_healthy}
