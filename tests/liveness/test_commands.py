@@ -1,6 +1,7 @@
 """`check` and `emit`, with a webhook on loopback."""
 
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -99,6 +100,20 @@ def test_rules_without_checks_cannot_be_checked(folder):
     folder.rules.write_text('{"notify": {}}')
     assert folder.run("12:00") == 2
     assert "at least one check" in folder.err
+
+
+@pytest.mark.parametrize("flag", ["--agent=Clerk ", "--project=shop"])
+def test_a_check_that_nearly_matches_the_log_gets_a_hint(folder, flag):
+    folder.write_rules(streak={"failures": 1})
+    folder.emit("12:00", flag, type="failed")
+    assert folder.run("12:00") == 0
+    assert "no event is from 'clerk/invoice'" in folder.err
+
+
+def test_the_report_prints_in_an_ascii_locale(folder):
+    folder.emit("12:00", "--error-class=auth", "--detail=refusé", type="failed")
+    flags = ("--rules", folder.rules, "--events", folder.log, "--now", "2027-02-10T12:00Z")
+    assert "refus\\xe9" in headwater("check", *flags, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_a_repeated_event_id_counts_once(folder):

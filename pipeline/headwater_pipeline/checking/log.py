@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -106,21 +107,20 @@ def _settled(lines: list[Any]) -> list[Event]:
     for line in lines:
         ts = line.ts
         if type(ts) is float:
-            line.ts = from_epoch(ts)
+            line.ts = ts = from_epoch(ts)
         else:
-            line.ts = ts = (ts if ts.tzinfo else ts.replace(tzinfo=UTC)).timestamp()
-            if not 0.0 <= ts < LATEST:
-                raise ValueError("ts is out of range")
-        if type(line.id) is int:
+            line.ts = ts = (ts if ts.tzinfo is not None else ts.replace(tzinfo=UTC)).timestamp()
+        if ts < 0.0 or ts >= LATEST:
+            raise ValueError("ts is out of range")
+        if line.id is not None and type(line.id) is int:
             line.id = str(line.id)
-        if line.error_class is not None and line.error_class != line.error_class.strip().lower():
-            _settle_class(line)
+        if line.error_class is not None:
+            line.error_class = _error_class(line.error_class)
     return lines
 
 
-def _settle_class(line: Any) -> None:
-    event = Event(
-        ts=line.ts, agent=line.agent, type=line.type, capability=line.capability, error_class=line.error_class
-    )
+@lru_cache(maxsize=256)
+def _error_class(written: str) -> str | None:
+    event = Event(ts=0, agent="any", type="error", error_class=written)
     check_event(event)
-    line.error_class = event.error_class
+    return event.error_class

@@ -51,12 +51,16 @@ def run(args: argparse.Namespace) -> int:
     rules = _load(args.rules)
     now = _now(args.now)
     evaluation = _evaluate(rules, args.events, now)
-    # Before any output, so that a closed pipe cannot cost a page.
+    for hint in evaluation.hints:
+        _warn(f"warning: {hint}")
+    # Before the report, so that a closed pipe cannot cost a page.
     notification, heartbeat = _call_out(args, rules, evaluation)
     if args.json:
         print_json({**as_json(evaluation), "notification": notification, "heartbeat": heartbeat})
     else:
-        print(as_text(evaluation, colour=sys.stdout.isatty() and not (args.no_colour or os.environ.get("NO_COLOR"))))
+        text = as_text(evaluation, colour=sys.stdout.isatty() and not (args.no_colour or os.environ.get("NO_COLOR")))
+        # Under cron, the locale may be ASCII.
+        print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
         if notification and notification["sent"]:
             print(f"\nTold the webhook: {notification['alerts']} open, {notification['resolved']} resolved.")
     return 0 if evaluation.healthy else 1

@@ -1,5 +1,6 @@
 """Liveness at one moment, from a log. No I/O and no clock."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ class Evaluation:
     events: int
     # The most severe first, then by key.
     findings: list[Finding]
+    # Sentences about checks that saw no event, while the log has a name that is almost theirs.
+    hints: list[str]
     _excuses: dict[str, dict[str, Excuse]]
     _judged: set[Pair]
 
@@ -75,7 +78,8 @@ class Evaluator:
             except KeyError:
                 watched = self._discover(Pair(event.project, event.agent, event.capability))
             if watched is not None:
-                watched[1].observe(watched[0], event, at)
+                check, history = watched
+                history.observe(check, event, at)
         self._events += count
         for line in bad:
             self._malformed += 1
@@ -84,11 +88,13 @@ class Evaluator:
 
     def _discover(self, pair: Pair) -> tuple[Check, History] | None:
         check = self._coverage.check_for(pair)
+        # A plain tuple is found sooner than a named one.
+        names = pair.project, pair.agent, pair.capability
         if check:
-            self._index[pair] = self._watched[pair] = check, History(horizon=self._now - check.output_reach)
+            self._index[names] = self._watched[pair] = check, History(horizon=self._now - check.output_reach)
         elif len(self._index) < _MAX_UNCHECKED_PAIRS:
-            self._index[pair] = None
-        return self._index.get(pair)
+            self._index[names] = None
+        return self._index.get(names)
 
     def result(self, *, missing: bool = False) -> Evaluation:
         """`missing` says that there was no log at all."""
@@ -103,7 +109,9 @@ class Evaluator:
         for verdict in self._log_verdicts(missing):
             verdict.report(book, self._now, DEFAULT_PROJECT)
         findings = sorted(book.drain(), key=_severity_then_key)
-        return Evaluation(self._now, len(self._checks), self._events, findings, excuses, set(judged))
+        return Evaluation(
+            self._now, len(self._checks), self._events, findings, self._hints(judged), excuses, set(judged)
+        )
 
     def _judged(self) -> dict[Pair, tuple[Check, History]]:
         """The pairs that were seen, and the checks that saw nothing."""
@@ -111,6 +119,16 @@ class Evaluator:
         unseen = {own_pair(check): (check, History()) for check in self._checks if own_pair(check) not in used}
         superseded = {pair.whole_agent for pair in self._watched if pair.capability}
         return unseen | {pair: each for pair, each in self._watched.items() if pair not in superseded}
+
+    def _hints(self, judged: dict[Pair, tuple[Check, History]]) -> list[str]:
+        """A misspelt check watches nothing, and with only `streak` or `delivery` it would never say so."""
+        unchecked = {_loosely(Pair(*names)): Pair(*names) for names, watched in self._index.items() if not watched}
+        return [
+            f"no event is from {str(pair)!r} in project {pair.project!r}, "
+            f"but some are from {str(alike)!r} in project {alike.project!r}"
+            for pair in judged
+            if pair not in self._watched and (alike := unchecked.get(_loosely(pair)))
+        ]
 
     def _log_verdicts(self, missing: bool) -> Iterable[Verdict]:
         if not self._events:
@@ -133,6 +151,10 @@ def evaluate(rules: Rules, events: Iterable[Event], now: float, bad: Iterable[Ba
     evaluator = Evaluator(rules, now)
     evaluator.add(events, bad)
     return evaluator.result()
+
+
+def _loosely(pair: Pair) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", str(pair)).casefold()))
 
 
 def _severity_then_key(finding: Finding) -> tuple[int, bytes, str]:

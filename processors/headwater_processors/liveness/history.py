@@ -9,6 +9,7 @@ from headwater_schemas.event import Event
 from headwater_schemas.rules.checks import Check
 
 NEVER = float("-inf")
+OUTPUT_TYPES = frozenset({"action", "accepted", "delivered"})
 STREAK = "failure_streak"
 HARD_FAILURES = {"auth": "auth_failure", "config": "config_failure", "quota": "quota_exhausted"}
 
@@ -83,46 +84,47 @@ class History(Struct, omit_defaults=True):
     failures: dict[Lane, dict[str, Failures]] = field(default_factory=dict)
 
     def observe(self, check: Check, event: Event, at: float) -> None:
-        if at > self.last_event:
+        """The cost of `check` on a long log is here, so the usual cases make no further call."""
+        if newest := at >= self.last_event:
             self.last_event = at
         kind = event.type
-        if kind == "action" or kind == "accepted" or kind == "delivered":
-            lane = (event.target, event.action)
-            if at >= self.successes.get(lane, NEVER):
-                self.successes[lane] = at
-                if self.failures and lane in self.failures:
-                    self._clear_failures(lane, at)
-            tracked = kind != "action" and event.id is not None and (check.expects or check.delivery)
-            if (not tracked or self._track(event, at)) and check.expects:
-                if at >= self.horizon:
-                    self.outputs.append(at)
-                elif at > self.old_output:
-                    self.old_output = at
-        elif kind == "failed":
-            self._fail(check, event, at)
+        if kind not in OUTPUT_TYPES:
+            if kind == "failed":
+                self._fail(check, event, at)
+            return
+        lane = (event.target, event.action)
+        if newest:
+            self.successes[lane] = at
+            if self.failures:
+                self.failures.pop(lane, None)
+        else:
+            self._succeed_late(lane, at)
+        if kind != "action" and (name := event.id) is not None and (check.expects or check.delivery):
+            message = self.messages.get(name)
+            if message is None and kind == "accepted":
+                self.messages[name] = Message(at, at)
+            elif message is not None and kind == "delivered" and message.accepted_at is not None:
+                message.delivered = True
+                return
+            else:
+                self._track_unusual(name, kind, at)
+        if at >= self.horizon and check.expects:
+            self.outputs.append(at)
+        elif at > self.old_output:
+            self.old_output = at
 
-    def _track(self, event: Event, at: float) -> bool:
-        """Note an acceptance or a receipt. Returns whether it is output."""
-        accepted = event.type == "accepted"
-        message = self.messages.get(event.id)  # type: ignore[arg-type]
-        if message is None:
-            message = self.messages[event.id] = Message(at)  # type: ignore[index]
-        if not accepted:
-            message.delivered = True
-            if message.accepted_at is not None:
-                return False
-        elif message.accepted_at is None:
-            if message.other_times:
-                self.retracted += message.other_times
+    def _track_unusual(self, name: str, kind: str, at: float) -> None:
+        """A receipt for an id that was not accepted, or an acceptance of one that is already known."""
+        message = self.messages.setdefault(name, Message(at))
+        message.seen_at = max(message.seen_at, at)
+        if kind == "accepted" and message.accepted_at is None:
+            self.retracted += message.other_times or ()
             message.accepted_at, message.other_times = at, None
-            if at > message.seen_at:
-                message.seen_at = at
-            return True
+            return
+        message.delivered |= kind == "delivered"
         if message.other_times is None:
             message.other_times = []
         message.other_times.append(at)
-        message.seen_at = max(message.seen_at, at)
-        return True
 
     def _fail(self, check: Check, event: Event, at: float) -> None:
         if check.delivery and event.id is not None:
@@ -138,7 +140,10 @@ class History(Struct, omit_defaults=True):
         else:
             by_code[code] = Failures(at, [at], error)
 
-    def _clear_failures(self, lane: Lane, at: float) -> None:
+    def _succeed_late(self, lane: Lane, at: float) -> None:
+        self.successes[lane] = max(at, self.successes.get(lane, NEVER))
+        if lane not in self.failures:
+            return
         standing = {code: each for code, each in self.failures[lane].items() if each.times[-1] > at}
         for failures in standing.values():
             failures.clear_until(at)

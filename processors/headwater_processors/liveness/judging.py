@@ -44,7 +44,7 @@ def _judge_heartbeat(judgement: Judgement, every: Period, pair: Pair, last: floa
     if now < deadline:
         judgement.may_change_at(deadline)
         return
-    seen = "has never sent an event" if last == NEVER else f"has sent nothing since {iso_seconds(last)}"
+    seen = "has not been seen at all" if last == NEVER else f"has sent nothing since {iso_seconds(last)}"
     detail = f"{pair} {seen}, and should be heard from every {every.text.strip()}."
     data = {"every": every.text, "lastEventAt": iso_or_none(last)}
     judgement.verdicts.append(Verdict(pair.key("silent"), "silent", "alert", detail, data, deadline, every.seconds))
@@ -90,7 +90,7 @@ def _judge_output(
         judgement.excuses[short_key] = _CAP_REACHED
         judgement.may_change_at(capped_until)
     else:
-        latest = "It has never produced any." if last == NEVER else f"The last was at {iso_seconds(last)}."
+        latest = "None has been seen at all." if last == NEVER else f"The last was at {iso_seconds(last)}."
         detail = f"{pair} produced {shortfall}. {latest}"
         onset = max(onset, capped_until)
         judgement.verdicts.append(Verdict(short_key, "below_expected", "alert", detail, data, onset, per))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from headwater_processors.findings import FindingBook
-from headwater_processors.liveness.history import NEVER, STREAK, History
+from headwater_processors.liveness.history import HARD_FAILURES, NEVER, OUTPUT_TYPES, STREAK, History
 from headwater_processors.liveness.judging import failure_verdicts, judge
 from headwater_processors.liveness.verdicts import Pair, Verdict, excuse_for
 from headwater_schemas.event import Event
@@ -21,7 +21,6 @@ _MESSAGES_READ_A_SECOND = 2_000
 _FORGET_EVERY = 3_600.0
 _FORGET_AFTER_EVENTS = 10_000
 _RULE_CHANGED = "Its check was changed, and no longer finds this."
-_OUTPUTS = ("action", "accepted", "delivered")
 
 
 class Terms(NamedTuple):
@@ -67,18 +66,29 @@ class Watch(Struct, omit_defaults=True):
         at = min(event.ts, arrived)
         self.last_arrival = arrived
         self.events_since_forgetting += 1
-        if self.history.failures and kind in _OUTPUTS and (arrived - at > BACKFILL_AGE or arrived < terms.since):
+        if self.history.failures and kind in OUTPUT_TYPES and (arrived - at > BACKFILL_AGE or arrived < terms.since):
             self._record_past_failures(check, event, book)
         self.history.observe(check, event, at)
         if self.events_since_forgetting >= _FORGET_AFTER_EVENTS:
             return arrived
-        if self.open_keys or self.doubts or kind == "failed" or self.history.retracted:
+        if (
+            self.open_keys
+            or self.doubts
+            or self.history.retracted
+            or (kind == "failed" and self._may_alert(check, event))
+        ):
             return max(arrived, self._rested_at())
         if kind == "accepted" and check.delivery and event.id is not None:
             due = arrived if self.history.messages[event.id].failed else at + check.delivery.within.seconds
             return max(due, arrived, self._rested_at())
         # Anything else only moves deadlines later, which is found when they come.
         return inf
+
+    def _may_alert(self, check: Check, failure: Event) -> bool:
+        if failure.error_class in HARD_FAILURES or (check.delivery and failure.id is not None):
+            return True
+        streak = self.history.failures.get((failure.target, failure.action), {}).get(STREAK)
+        return streak is not None and check.streak is not None and streak.count >= check.streak
 
     def _record_past_failures(self, check: Check, success: Event, book: FindingBook) -> None:
         """Keep a record of the failures that backfill or a backlog shows to have come and gone, without paging."""

@@ -1,7 +1,6 @@
 """The whole rules document."""
 
 from dataclasses import dataclass
-from datetime import UTC
 from typing import Any
 
 from headwater_schemas.durations import parse_duration
@@ -60,7 +59,7 @@ def parse_rules(document: object) -> Rules:
     cooldown = defaults.optional("cooldown", parse_duration, 30 * 60.0)
     lateness = defaults.optional("lateness", parse_duration, 5.0)
     project = defaults.optional("project", read_name, DEFAULT_PROJECT)
-    checks = read_checks(fields, project, defaults.optional("tz", read_zone, UTC), warnings)
+    checks = read_checks(fields, project, defaults.optional("tz", read_zone, read_zone("UTC")), warnings)
     sections: dict[str, Section[Any]] = {
         name: Section(kind, name, fields.values.get(name), problems) for name, kind in SECTIONS.items()
     }

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 DAY_NAMES = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -83,7 +83,7 @@ def read_hours(value: object) -> tuple[int, int]:
 
 
 def read_days(value: object) -> frozenset[int]:
-    entries = value if isinstance(value, list) else [value]
+    entries: list[Any] = value if isinstance(value, list) else [value]
     if not entries or not all(isinstance(entry, str) for entry in entries):
         raise ValueError(f"must be days, such as 'mon-fri' or ['sat', 'sun'], not {value!r:.40}")
     return frozenset(day for part in ",".join(entries).split(",") for day in _day_range(part))
