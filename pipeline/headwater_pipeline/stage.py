@@ -20,6 +20,8 @@ from headwater_schemas.span import Span
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
+# The heartbeat URL is called only while every clock is this close to the wall clock.
+HEALTHY_CLOCK_DELAY = 30.0
 # While one source lags, the others' items wait. Past this many, the oldest go ahead of the clock.
 MAX_HELD = 200_000
 # If a detector raises, it loses at most the rest of one such slice.

@@ -26,13 +26,13 @@ class Server:
 
     def get(self, path: str, params: dict[str, Any] | None = None) -> Any:
         """The JSON reply. Parameters that are None are left out."""
-        return self._json(self.request("GET", path, params))
+        return self.json(self.request("GET", path, params))
 
     def post(self, path: str, json: Any = None, params: dict[str, Any] | None = None) -> Any:
-        return self._json(self.request("POST", path, params, json=json))
+        return self.json(self.request("POST", path, params, json=json))
 
     def delete(self, path: str, params: dict[str, Any] | None = None) -> Any:
-        return self._json(self.request("DELETE", path, params))
+        return self.json(self.request("DELETE", path, params))
 
     def request(
         self,
@@ -53,7 +53,7 @@ class Server:
             raise CommandError(f"no answer from {place} ({error}). Start `headwater serve`, or give --url") from None
 
     @staticmethod
-    def _json(response: httpx.Response) -> Any:
+    def json(response: httpx.Response) -> Any:
         try:
             reply = response.json()
         except ValueError:

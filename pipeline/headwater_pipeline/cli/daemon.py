@@ -34,8 +34,30 @@ def watch_rules(args: argparse.Namespace) -> RulesWatcher:
         raise CommandError(str(error)) from None
 
 
+class _Unrepeated(logging.Filter):
+    """Kafka libraries complain on every retry. Each complaint passes once a minute."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._passed_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith("headwater"):
+            return True
+        # A new broker says this until it has made its offsets topic.
+        if "GroupCoordinatorNotAvailable" in record.getMessage():
+            return False
+        place = (record.pathname, record.lineno)
+        fresh = record.created - self._passed_at.get(place, 0) > 60
+        if fresh:
+            self._passed_at[place] = record.created
+        return fresh
+
+
 def prepare_daemon() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    handler = logging.StreamHandler()
+    handler.addFilter(_Unrepeated())
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING, handlers=[handler])
     logging.getLogger("headwater_pipeline").setLevel(logging.INFO)
     # Detectors keep many small objects with no cycles. By default the collector would walk them constantly.
     gc.freeze()

@@ -97,12 +97,14 @@ def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
     rules = watch_rules(args)
     if args.kafka:
         from headwater_pipeline.kafka.gateway import KafkaGateway
+        from headwater_pipeline.kafka.topics import KafkaSetupError
 
         if args.rules or args.alertmanager or args.webhook:
             log.info("With --kafka, rules and paging are the workers': give them those settings")
-        return KafkaGateway(kafka_config(args), store)
-    if not args.public_url:
-        args.public_url = f"http://{args.host if is_loopback(args.host) else 'localhost'}:{args.port}"
+        try:
+            return KafkaGateway(kafka_config(args), store)
+        except KafkaSetupError as error:
+            raise CommandError(str(error)) from None
     try:
         embedded = EmbeddedPipeline(home, store, rules, Destinations.from_args(args))
     except SnapshotError as error:

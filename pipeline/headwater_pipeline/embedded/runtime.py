@@ -25,7 +25,7 @@ from headwater_pipeline.pacing import CheckpointPace
 from headwater_pipeline.rejects import set_aside
 from headwater_pipeline.repeats import OUR_ID_PREFIX
 from headwater_pipeline.rules_watcher import RulesWatcher
-from headwater_pipeline.stage import TICK_SECONDS
+from headwater_pipeline.stage import HEALTHY_CLOCK_DELAY, TICK_SECONDS
 from headwater_pipeline.store import Store
 from headwater_pipeline.store.rows import EVENTS_TABLE, encode_lines, rows_by_table
 from headwater_pipeline.web.services import Unavailable
@@ -40,7 +40,6 @@ from headwater_schemas.span import Span
 log = logging.getLogger(__name__)
 
 _MAX_UNSTORED_BYTES = 128 * 1024 * 1024
-_HEALTHY_CLOCK_DELAY = 30.0
 _PLACE = ("embedded", "0")
 
 
@@ -68,7 +67,7 @@ class EmbeddedPipeline:
         self._last_arrival = 0.0
         self._changed = False
         self._recover()
-        self._grace = OutageGrace(self._engine.clock or None)
+        self._grace = OutageGrace(self._engine.clock or time.time())
         self._notified = self.notifier.changed
         self._journal.start_segment()
         self._follow_rules()
@@ -86,6 +85,7 @@ class EmbeddedPipeline:
             tasks.create_task(self._every(1.0, self._beat))
 
     async def close(self) -> None:
+        await self.notifier.settle()
         with suppress(OSError):
             await self._checkpoint()
         self._journal.close()
@@ -176,7 +176,7 @@ class EmbeddedPipeline:
         # While input is being refused, the clock stands: the agents are not silent, we are deaf.
         if self._disk_problem is None:
             self._grace.reachable(now)
-        self._alignment.submit(self._record(Ticked(self._engine.clock if self._grace.holding(now) else now)))
+        self._alignment.submit(self._record(Ticked(self._grace.ceiling)))
 
     async def _persist(self) -> None:
         changed = self._changed or self._disk_problem is not None
@@ -204,7 +204,7 @@ class EmbeddedPipeline:
 
     async def _beat(self) -> None:
         now = time.time()
-        if now - self._engine.clock < _HEALTHY_CLOCK_DELAY:
+        if now - self._engine.clock < HEALTHY_CLOCK_DELAY:
             await self._heartbeat.beat(now)
 
     async def _every(self, seconds: float, step: Callable[[], Awaitable[Any]]) -> None:

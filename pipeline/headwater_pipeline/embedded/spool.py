@@ -7,7 +7,7 @@ from pathlib import Path
 
 from headwater_pipeline.embedded.disk import write_atomically
 from headwater_pipeline.store import Store
-from headwater_pipeline.store.health import WatchedWriter
+from headwater_pipeline.store.writer import Writer
 
 _RETRY_SECONDS = 3.0
 _FILES_A_FLUSH = 20
@@ -16,7 +16,7 @@ _FILES_A_FLUSH = 20
 class Spool:
     def __init__(self, store: Store, directory: Path) -> None:
         directory.mkdir(exist_ok=True)
-        self._writer = WatchedWriter(store)
+        self._writer = Writer(store)
         self._directory = directory
         self._pending: dict[str, list[bytes]] = defaultdict(list)
         self._flushing = asyncio.Lock()

@@ -8,6 +8,8 @@ DEFAULT_PARTITIONS = 4
 MAX_RECORD_BYTES = 8 * 1024 * 1024
 # How long a killed worker's partitions wait for another worker.
 SESSION_SECONDS = 10
+# Left to itself, librdkafka prints a line for every attempt to reconnect.
+_DEFAULTS = {"reconnect.backoff.max.ms": 2000, "log_level": 0}
 
 
 @dataclass(frozen=True)
@@ -23,5 +25,5 @@ class KafkaConfig:
         """librdkafka properties, with `_` for `.` in the names given here. HEADWATER_KAFKA_* variables win."""
         from headwater.kafka_settings import kafka_settings
 
-        ours = {"reconnect.backoff.max.ms": 2000} | {name.replace("_", "."): value for name, value in overrides.items()}
+        ours = _DEFAULTS | {name.replace("_", "."): value for name, value in overrides.items()}
         return ours | kafka_settings(self.servers)

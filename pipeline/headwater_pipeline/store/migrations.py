@@ -17,7 +17,7 @@ class NewerSchemaError(RuntimeError):
 
 def migrate(client: Client) -> None:
     client.command(_LEDGER)
-    applied = {number for (number,) in client.query("SELECT number FROM schema_migrations").result_rows}
+    applied = set(map(int, client.raw_query("SELECT number FROM schema_migrations", fmt="TSV").split()))
     known = list(_migrations())
     if applied and max(applied) > known[-1][0]:
         raise NewerSchemaError(f"the store has migration {max(applied)}, from a newer Headwater: upgrade this one")
@@ -25,7 +25,7 @@ def migrate(client: Client) -> None:
         if number not in applied:
             for statement in _statements(text):
                 client.command(statement)
-            client.insert("schema_migrations", [[number, name]], column_names=["number", "name"])
+            client.command(f"INSERT INTO schema_migrations (number, name) VALUES ({number}, '{name}')")
 
 
 def _migrations() -> Iterator[tuple[int, str, str]]:

@@ -4,6 +4,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.routing import Route
 
+from headwater_pipeline.inputs import decode_spans
 from headwater_pipeline.web.bodies import read_body
 from headwater_pipeline.web.replies import Json
 from headwater_pipeline.web.services import services
@@ -22,4 +23,11 @@ async def post_events(request: Request) -> Json:
     return Json(reply | {"error": f"no valid event: {bad[0].reason}" if bad else "the body is empty"}, 400)
 
 
-routes = [Route("/v1/events", post_events, methods=["POST"])]
+async def post_spans(request: Request) -> Json:
+    """For `headwater send`, which has read the OTLP itself."""
+    spans, bad = decode_spans(await read_body(request))
+    await services(request).ingest.spans(spans, bad)
+    return Json({"accepted": len(spans)}, 202)
+
+
+routes = [Route("/v1/events", post_events, methods=["POST"]), Route("/api/spans", post_spans, methods=["POST"])]

@@ -1,0 +1,60 @@
+"""`headwater send`."""
+
+import argparse
+import time
+
+from headwater_pipeline.cli.client import add_server
+from headwater_pipeline.cli.common import CommandError, add_json, add_setting, print_json
+from headwater_pipeline.cli.output import Rejections, counted, progress_bar, total_size
+from headwater_pipeline.cli.targets import choose_target
+from headwater_pipeline.files import read_events
+from headwater_pipeline.inputs import read_inputs
+from headwater_schemas.event import Event
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="events or OTLP/JSON; - is standard input")
+    add_setting(parser, "--kafka", "send to Kafka, not to `headwater serve`", metavar="HOST:PORT")
+    add_setting(parser, "--topic-prefix", "start of the topics' names", "headwater")
+    parser.add_argument("--shift-to-now", action="store_true", help="move events' times so that the last is now")
+    add_server(parser)
+    add_json(parser)
+    parser.epilog = "Bad lines are reported here, and sent as well, so that they are kept with their reason."
+
+
+def run(args: argparse.Namespace) -> int:
+    size = total_size(args.files)
+    if args.shift_to_now and size is None:
+        raise CommandError("--shift-to-now reads its input twice, so give a file, not standard input")
+    target, rejections = choose_target(args), Rejections()
+    shift = _shift_to_now(args.files) if args.shift_to_now else 0.0
+    events = spans = 0
+    with progress_bar("Sending", size) as progress:
+        for path in args.files:
+            for valid, traced, bad in read_inputs(path, progress):
+                target.events([_shifted(event, shift) for event in valid], bad)
+                target.spans(traced)
+                rejections.add(path, bad)
+                events, spans = events + len(valid), spans + len(traced)
+        target.finish()
+    rejections.print()
+    if args.json:
+        print_json({"events": events, "spans": spans, "rejected": rejections.count, "rejections": rejections.listed})
+    else:
+        sent = counted(events, "event") + (f" and {counted(spans, 'span')}" if spans else "")
+        print(f"Sent {sent}; {rejections.count:,} rejected.")
+    if rejections.count and not (events or spans):
+        raise CommandError("no valid event was found")
+    return 0
+
+
+def _shift_to_now(paths: list[str]) -> float:
+    times = (event.ts for path in paths for events, _ in read_events(path) for event in events)
+    return time.time() - max(times, default=0.0)
+
+
+def _shifted(event: Event, shift: float) -> Event:
+    event.ts += shift
+    if event.deadline is not None:
+        event.deadline += shift
+    return event

@@ -1,0 +1,103 @@
+"""Where `send` sends: to `serve`, or straight to Kafka. Each waits for the other end, and raises CommandError."""
+
+import argparse
+import time
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import msgspec
+
+from headwater_pipeline.cli.client import Server
+from headwater_pipeline.cli.common import CommandError
+from headwater_pipeline.kafka.config import KafkaConfig
+from headwater_pipeline.kafka.outbox import DeliveryError, Outbox
+from headwater_pipeline.kafka.publishing import RECORD_BYTES, send_spans
+from headwater_pipeline.kafka.topics import EVENTS, KafkaSetupError, ensure_topics
+from headwater_schemas.decoding import BadInput
+from headwater_schemas.encoding import encode_event, joined_lines
+from headwater_schemas.event import Event
+from headwater_schemas.span import Span
+from headwater_schemas.splitting import is_document
+
+_PATIENCE_SECONDS = 60
+_MAX_IN_FLIGHT = 200
+
+
+class Target(Protocol):
+    def events(self, events: list[Event], bad: Sequence[BadInput]) -> None: ...
+
+    def spans(self, spans: list[Span]) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+def choose_target(args: argparse.Namespace) -> Target:
+    return KafkaTarget(KafkaConfig(args.kafka, args.topic_prefix)) if args.kafka else HttpTarget(Server(args))
+
+
+def _blocks(events: list[Event], bad: Sequence[BadInput]) -> Iterator[bytes]:
+    yield from joined_lines(map(encode_event, events), RECORD_BYTES)
+    lines = [each.raw[:RECORD_BYTES].replace(b"\n", b" ") for each in bad]
+    # At the head of a block, a line that opens an array would change how the rest are read.
+    yield from (line for line in lines if is_document(line + b"\n"))
+    yield from joined_lines((line for line in lines if not is_document(line + b"\n")), RECORD_BYTES)
+
+
+class HttpTarget:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    def events(self, events: list[Event], bad: Sequence[BadInput]) -> None:
+        for block in _blocks(events, bad):
+            self._post("/v1/events", block)
+
+    def spans(self, spans: list[Span]) -> None:
+        for block in joined_lines(map(msgspec.json.encode, spans), RECORD_BYTES):
+            self._post("/api/spans", block)
+
+    def finish(self) -> None:
+        """Each request was acknowledged as it went."""
+
+    def _post(self, path: str, body: bytes) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            response = self._server.request("POST", path, content=body)
+            if response.status_code not in (429, 503) or time.monotonic() > deadline:
+                break
+            wait = response.headers.get("retry-after", "")
+            time.sleep(min(10, int(wait)) if wait.isdecimal() else 1)
+        # 400 is the answer to the bad lines, which have been reported already.
+        if response.status_code != 400:
+            self._server.json(response)
+
+
+class KafkaTarget:
+    def __init__(self, config: KafkaConfig) -> None:
+        try:
+            self._topics = ensure_topics(config)
+        except KafkaSetupError as error:
+            raise CommandError(str(error)) from None
+        self._outbox = Outbox(config)
+
+    def events(self, events: list[Event], bad: Sequence[BadInput]) -> None:
+        # One partition keeps the file's order.
+        for block in _blocks(events, bad):
+            self._outbox.send(self._topics[EVENTS].name, 0, block)
+        self._wait_for(self._outbox.mark() - _MAX_IN_FLIGHT)
+
+    def spans(self, spans: list[Span]) -> None:
+        send_spans(self._outbox, self._topics, spans)
+        self._wait_for(self._outbox.mark() - _MAX_IN_FLIGHT)
+
+    def finish(self) -> None:
+        self._wait_for(self._outbox.mark())
+
+    def _wait_for(self, mark: int) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        try:
+            while not self._outbox.is_delivered(mark):
+                if time.monotonic() > deadline:
+                    raise CommandError(f"Kafka has not acknowledged the input in {_PATIENCE_SECONDS} s")
+                self._outbox.poll(0.05)
+        except DeliveryError as error:
+            raise CommandError(str(error)) from None

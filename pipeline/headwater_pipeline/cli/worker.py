@@ -1,0 +1,55 @@
+"""`headwater worker`."""
+
+import argparse
+import asyncio
+import logging
+import os
+import sys
+
+from prometheus_client import start_http_server
+
+from headwater_pipeline.alerts.destinations import Destinations, add_destination_flags
+from headwater_pipeline.cli.common import CommandError, add_setting
+from headwater_pipeline.cli.daemon import add_kafka_flags, add_rules_flag, kafka_config, prepare_daemon, watch_rules
+from headwater_pipeline.kafka.envelope import NewerFormatError
+from headwater_pipeline.kafka.outbox import DeliveryError
+from headwater_pipeline.kafka.topics import KafkaSetupError, ensure_topics
+from headwater_processors.snapshots import SnapshotError
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_kafka_flags(parser)
+    add_rules_flag(parser)
+    add_setting(parser, "--metrics-port", "serve /metrics on this port", type=int, metavar="PORT")
+    add_setting(parser, "--metrics-host", "address for /metrics", "127.0.0.1", metavar="HOST")
+    add_setting(parser, "--patience", "exit after this long without progress", 300, type=float, metavar="SECONDS")
+    add_destination_flags(parser)
+    parser.epilog = "Start more workers to scale, up to one a partition. Give them all the same rules."
+
+
+def run(args: argparse.Namespace) -> int:
+    from headwater_pipeline.kafka.worker import Stalled, Worker
+
+    if not args.kafka:
+        raise CommandError("give --kafka HOST:PORT. Without Kafka, `headwater serve` does all the work")
+    prepare_daemon()
+    config, rules = kafka_config(args), watch_rules(args)
+    if args.metrics_port is not None:
+        try:
+            start_http_server(args.metrics_port, args.metrics_host)
+        except (OSError, OverflowError) as error:
+            raise CommandError(f"cannot listen on {args.metrics_host}:{args.metrics_port}: {error}") from None
+    code = 2
+    try:
+        worker = Worker(config, ensure_topics(config), rules, Destinations.from_args(args), args.patience)
+        asyncio.new_event_loop().run_until_complete(worker.run())
+        code = 0
+    except (KafkaSetupError, Stalled, DeliveryError, SnapshotError, NewerFormatError) as error:
+        log.error("The worker cannot go on: %s", error)
+    except Exception:
+        log.exception("The worker cannot go on")
+    # Kafka clients' threads can block an ordinary exit for ever, and a dead worker must be seen to be dead.
+    sys.stderr.flush()
+    os._exit(code)

@@ -1,0 +1,63 @@
+"""One input partition, steered through Faust's consumer."""
+
+import asyncio
+import logging
+
+import faust
+from aiokafka import AIOKafkaConsumer
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+from faust.transport.drivers.aiokafka import ensure_aiokafka_TP
+from faust.types import TP
+
+log = logging.getLogger(__name__)
+
+_COMMIT_SECONDS = 2.0
+
+
+class FaustLog:
+    def __init__(self, app: faust.App, admin: AdminClient, place: TP) -> None:
+        self._app, self._admin, self._place = app, admin, place
+        self._committing: asyncio.Task[None] | None = None
+
+    async def bounds(self) -> tuple[int, int]:
+        """Waits for as long as the broker is away."""
+        while True:
+            try:
+                return await self._offset(OffsetSpec.earliest()), await self._offset(OffsetSpec.latest())
+            except KafkaException:
+                await asyncio.sleep(0.5)
+
+    def known_end(self) -> int:
+        return (self._app.consumer.highwater(self._place) or 0) if self._steerable() else 0
+
+    async def seek(self, offset: int) -> None:
+        if self._steerable():
+            await self._app.consumer.seek(self._place, offset)
+
+    async def commit(self, offset: int) -> None:
+        """The checkpoint decides where reading resumes. The commit only shortens the way, so it is not awaited."""
+        if self._steerable() and (self._committing is None or self._committing.done()):
+            self._committing = asyncio.create_task(self._commit(offset))
+
+    async def _commit(self, offset: int) -> None:
+        # Not through Faust's acknowledgements: they hold each record in memory, and a failed commit ends the app.
+        thread = self._app.consumer._thread  # type: ignore[attr-defined]
+        try:
+            await thread.call_thread(
+                _commit_quietly, thread._ensure_consumer(), {ensure_aiokafka_TP(self._place): offset}
+            )
+        except Exception as error:
+            log.debug("A commit failed: %r", error)
+
+    def _steerable(self) -> bool:
+        return not self._app.rebalancing and self._place in self._app.consumer.assignment()
+
+    async def _offset(self, which: OffsetSpec) -> int:
+        (answer,) = self._admin.list_offsets({TopicPartition(*self._place): which}, request_timeout=5).values()
+        return int((await asyncio.wrap_future(answer)).offset)
+
+
+async def _commit_quietly(consumer: AIOKafkaConsumer, offsets: dict[object, int]) -> None:
+    # Faust's thread runs one call at a time, so a commit that waits for the broker would stop all reading.
+    await asyncio.wait_for(consumer.commit(offsets), _COMMIT_SECONDS)

@@ -1,0 +1,160 @@
+"""Read the events and spans topics, feed the stages, and send the ticks that are their only clock."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from headwater_pipeline.grace import OutageGrace
+from headwater_pipeline.kafka.config import SESSION_SECONDS, KafkaConfig
+from headwater_pipeline.kafka.outbox import Outbox
+from headwater_pipeline.kafka.regrouping import Regrouper
+from headwater_pipeline.kafka.source_clocks import EndProber, Place, Source, advance_clocks
+from headwater_pipeline.kafka.topics import BY_AGENT, EVENTS, SPANS, Topic
+from headwater_pipeline.metrics.pipeline import CONSUMER_LAG, forget_partition
+from headwater_pipeline.pricing import Pricer
+from headwater_pipeline.rules_watcher import RulesWatcher
+from headwater_pipeline.stage import TICK_SECONDS
+
+log = logging.getLogger(__name__)
+
+_COMMIT_SECONDS = 1.0
+_POLL_SECONDS = 0.05
+# The broker may have come back just before this worker did, so a restart counts as a short outage.
+_RESTART_OUTAGE = 5.0
+_STAGE_NAMES = {EVENTS: "intake", SPANS: "span-intake"}
+
+
+def group_consumer(config: KafkaConfig, group: str, **overrides: object) -> Consumer:
+    """A consumer that starts at the earliest offset, and commits only when told to."""
+    return Consumer(
+        config.client(
+            group_id=config.name(group),
+            auto_offset_reset="earliest",
+            enable_auto_commit=False,
+            session_timeout_ms=SESSION_SECONDS * 1000,
+            heartbeat_interval_ms=1000,
+            fetch_queue_backoff_ms=50,
+            queued_max_messages_kbytes=16 * 1024,
+            **overrides,
+        )
+    )
+
+
+class Intake:
+    """Stateless: after a crash it sends again from its last commit, and the stages drop what they have seen."""
+
+    def __init__(self, config: KafkaConfig, topics: dict[str, Topic], rules: RulesWatcher) -> None:
+        self._rules, self._priced_by = rules, rules.rules
+        self._outbox = Outbox(config)
+        self._regrouper = Regrouper(self._outbox, topics, Pricer(rules.rules))
+        self._consumer = group_consumer(config, "intake", enable_partition_eof=True, fetch_wait_max_ms=100)
+        self._short_names = {topics[name].name: name for name in (EVENTS, SPANS)}
+        self._partitions = {topics[name].name: topics[name].partitions for name in (EVENTS, SPANS)}
+        self._sources: dict[Place, Source] = {}
+        self._uncommitted: tuple[int, list[TopicPartition]] | None = None
+        self._committed_at = self._ticked_at = 0.0
+        self._grace = OutageGrace(time.time() - (_RESTART_OUTAGE if self._has_run_before(topics) else 0))
+        self.prober = EndProber(config, self._outbox, self._places(), self._grace)
+        self.looped_at = time.monotonic()
+
+    def run(self, stop: threading.Event) -> None:
+        """Until `stop`. Raises if a record cannot be delivered, or the consumer fails for good."""
+        self._consumer.subscribe(list(self._short_names), self._assigned, self._revoked, self._revoked)
+        seen_probe = None
+        try:
+            while not stop.is_set():
+                self._take(self._consumer.consume(2000, _POLL_SECONDS))
+                self.looped_at = time.monotonic()
+                if self.looped_at - self._ticked_at >= TICK_SECONDS - _POLL_SECONDS:
+                    self.prober.wanted.set()
+                # A tick follows each fresh probe, so none pile up while the broker is away.
+                if self.prober.latest is not seen_probe:
+                    seen_probe, self._ticked_at = self.prober.latest, self.looped_at
+                    self.prober.wanted.clear()
+                    self._tick()
+                self._commit_delivered()
+            self._tick()
+            self._outbox.close()
+        finally:
+            self._consumer.close()
+
+    def _has_run_before(self, topics: dict[str, Topic]) -> bool:
+        try:
+            return self._consumer.get_watermark_offsets(TopicPartition(topics[BY_AGENT].name, 0), timeout=5)[1] > 0
+        except KafkaException:
+            return True
+
+    def _places(self) -> list[Place]:
+        return [(topic, partition) for topic, count in self._partitions.items() for partition in range(count)]
+
+    def _take(self, messages: list[Message]) -> None:
+        grouped: dict[tuple[str | None, int | None], list[Message]] = defaultdict(list)
+        for message in messages:
+            grouped[message.topic(), message.partition()].append(message)
+        now = self._outbox.broker_time()
+        for (topic, partition), group in grouped.items():
+            records = [message for message in group if message.error() is None]
+            source = self._sources.get((topic or "", partition or 0))
+            if records and source:
+                self._regrouper.take(self._short_names[topic or ""], partition or 0, records, now)
+                source.read_to((records[-1].offset() or 0) + 1, min(now, records[-1].timestamp()[1] / 1000))
+            if len(records) < len(group):
+                for message in group:
+                    self._note_error(message, source)
+
+    def _note_error(self, message: Message, source: Source | None) -> None:
+        error = message.error()
+        if error is None:
+            return
+        if error.fatal():
+            raise KafkaException(error)
+        if error.code() != KafkaError._PARTITION_EOF:
+            log.warning("Intake: %s", error.str())
+        elif source:
+            source.read_to(message.offset() or 0)
+
+    def _tick(self) -> None:
+        if self._rules.rules is not self._priced_by:
+            self._priced_by = self._rules.rules
+            self._regrouper.pricer = Pricer(self._priced_by)
+        probe = self.prober.latest
+        clocks = advance_clocks(self._sources, probe, self._grace.ceiling)
+        for topic, name in self._short_names.items():
+            of_topic = {partition: clock for (owner, partition), clock in clocks.items() if owner == topic}
+            self._regrouper.send(name, of_topic, self._partitions[topic])
+        positions = {place: each.position for place, each in self._sources.items() if each.position is not None}
+        if self._uncommitted is None and self.looped_at - self._committed_at >= _COMMIT_SECONDS and positions:
+            self._uncommitted = self._outbox.mark(), [TopicPartition(*place, at) for place, at in positions.items()]
+            for (topic, partition), position in positions.items() if probe else ():
+                lag = max(0, probe.ends.get((topic, partition), 0) - position) if probe else 0
+                CONSUMER_LAG.labels(_STAGE_NAMES[self._short_names[topic]], str(partition)).set(lag)
+
+    def _commit_delivered(self) -> None:
+        self._outbox.poll()
+        if self._uncommitted and self._outbox.is_delivered(self._uncommitted[0]):
+            # A commit that fails only means that more is read again.
+            with suppress(KafkaException):
+                self._consumer.commit(offsets=self._uncommitted[1], asynchronous=True)
+            self._uncommitted, self._committed_at = None, self.looped_at
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._sources |= {(each.topic, each.partition): Source() for each in partitions}
+        # Partitions may have been added, and a stage must wait for their clocks too.
+        with suppress(KafkaException):
+            for topic in self._partitions:
+                known = len(consumer.list_topics(topic, timeout=2).topics[topic].partitions)
+                self._partitions[topic] = max(self._partitions[topic], known)
+        self.prober.places = self._places()
+
+    def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        # If they come back they are read again from the commit, and a batch must never hold stamps that fall.
+        for name in self._short_names.values():
+            self._regrouper.send(name, {}, 0)
+        self._uncommitted = None
+        for each in partitions:
+            self._sources.pop((each.topic, each.partition), None)
+            forget_partition(_STAGE_NAMES[self._short_names[each.topic]], each.partition)

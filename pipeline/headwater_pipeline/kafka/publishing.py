@@ -1,0 +1,93 @@
+"""Send a stage's outputs to their topics."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from headwater_pipeline.kafka.envelope import FROM_TRACES, STAMP_BITS, VERSION, Envelope, partition_of
+from headwater_pipeline.kafka.outbox import Outbox
+from headwater_pipeline.kafka.topics import BY_PROJECT, EVENTS, FINDINGS, REJECTED, RESULTS, SPANS, Topic
+from headwater_pipeline.store.rows import rows_by_table
+from headwater_processors.processor import Output
+from headwater_schemas.encoding import encode_event, joined_lines
+from headwater_schemas.event import Event
+from headwater_schemas.finding import Finding
+from headwater_schemas.record import Notice, Record, Rejected
+from headwater_schemas.run import RunSummary
+from headwater_schemas.span import Span
+
+# Under a broker's default limit, since a topic that was there before us may have it.
+RECORD_BYTES = 512 * 1024
+
+_encode = msgspec.json.Encoder().encode
+
+
+def send_records(outbox: Outbox, topics: dict[str, Topic], records: Iterable[Record], spread: int = 0) -> None:
+    """Rows for the sink. Writing one twice does no harm, so they need no stamps."""
+    for table, json_lines in rows_by_table(records).items():
+        topic = topics[REJECTED if table == Rejected.TABLE else RESULTS]
+        headers = Envelope(VERSION, table=table).headers()
+        blocks = (
+            [json_lines] if len(json_lines) <= RECORD_BYTES else joined_lines(json_lines.splitlines(), RECORD_BYTES)
+        )
+        for block in blocks:
+            outbox.send(topic.name, spread % topic.partitions, block, headers=headers)
+
+
+def send_events(outbox: Outbox, topics: dict[str, Topic], events: Iterable[Event], spread: int = 0) -> None:
+    """As any producer would. Those with the same `spread` keep their order."""
+    for block in joined_lines(map(encode_event, events), RECORD_BYTES):
+        outbox.send(topics[EVENTS].name, spread % topics[EVENTS].partitions, block)
+
+
+def send_spans(outbox: Outbox, topics: dict[str, Topic], spans: Iterable[Span]) -> None:
+    for block in joined_lines(map(_encode, spans), RECORD_BYTES):
+        outbox.send(topics[SPANS].name, outbox.mark() % topics[SPANS].partitions, block)
+
+
+class Publisher:
+    """One stage partition's outputs. Given the same outputs for the same offsets, it gives the same stamps."""
+
+    def __init__(self, outbox: Outbox, topics: dict[str, Topic], origin: Topic, partition: int) -> None:
+        self._outbox, self._topics, self._partition = outbox, topics, partition
+        self._source = f"{origin.incarnation}/{partition}"
+        self._sources = origin.partitions
+        self.last_stamp = 0
+
+    def publish(self, outputs: Sequence[Output], offset: int) -> None:
+        # From the offset, so that stamps still rise if a checkpoint is lost.
+        self.last_stamp = max(self.last_stamp, offset << STAMP_BITS)
+        for_drift: dict[int, list[bytes]] = defaultdict(list)
+        events: list[bytes] = []
+        for output in outputs:
+            if isinstance(output, Finding):
+                owner = partition_of(output.project, "", self._topics[FINDINGS].partitions)
+                self._send(FINDINGS, owner, [_encode(output)], output.project.encode())
+            elif isinstance(output, RunSummary | Notice):
+                for_drift[partition_of(output.project, "", self._topics[BY_PROJECT].partitions)].append(_encode(output))
+            elif isinstance(output, Event):
+                events.append(encode_event(output))
+        for owner, lines in for_drift.items():
+            self._send(BY_PROJECT, owner, lines)
+        self._send(EVENTS, self._partition % self._topics[EVENTS].partitions, events, FROM_TRACES)
+        send_records(
+            self._outbox, self._topics, (each for each in outputs if isinstance(each, Record)), self._partition
+        )
+
+    def pass_on(self, clock: float) -> None:
+        """The tick for the drift stage."""
+        headers = Envelope(VERSION, clocks={self._partition: clock}, sources=self._sources).headers()
+        for partition in range(self._topics[BY_PROJECT].partitions):
+            self._outbox.send(self._topics[BY_PROJECT].name, partition, b"", headers=headers)
+
+    def _send(self, topic: str, partition: int, lines: list[bytes], key: bytes | None = None) -> None:
+        for block, stamps in self._stamped(lines):
+            headers = Envelope(VERSION, [(self._source, stamps)]).headers()
+            self._outbox.send(self._topics[topic].name, partition, block, key=key, headers=headers)
+
+    def _stamped(self, lines: list[bytes]) -> Iterator[tuple[bytes, list[int]]]:
+        for block in joined_lines(lines, RECORD_BYTES):
+            first = self.last_stamp + 1
+            self.last_stamp += block.count(b"\n") + 1
+            yield block, list(range(first, self.last_stamp + 1))

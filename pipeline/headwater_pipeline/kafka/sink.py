@@ -1,0 +1,95 @@
+"""Kafka to ClickHouse. It keeps no state: every table drops repeats, so at least once is exactly once."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from confluent_kafka import KafkaException, Message, TopicPartition
+
+from headwater_pipeline.kafka.config import KafkaConfig
+from headwater_pipeline.kafka.envelope import read_envelope
+from headwater_pipeline.kafka.intake import group_consumer
+from headwater_pipeline.kafka.topics import BY_RUN, FINDINGS, REJECTED, RESULTS, Topic
+from headwater_pipeline.metrics.pipeline import CONSUMER_LAG, forget_partition
+from headwater_pipeline.store import Store
+from headwater_pipeline.store.rows import EVENTS_TABLE, FINDINGS_TABLE
+from headwater_pipeline.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+_FLUSH_SECONDS = 1.0
+_FLUSH_BYTES = 24 * 1024 * 1024
+_RETRY_SECONDS = 2.0
+
+
+class Sink:
+    def __init__(self, config: KafkaConfig, topics: dict[str, Topic], store: Store) -> None:
+        self._consumer = group_consumer(config, "sink")
+        self._writer = Writer(store)
+        self._names = {topics[name].name: name for name in (BY_RUN, FINDINGS, RESULTS, REJECTED)}
+        self._fixed_tables = {topics[BY_RUN].name: EVENTS_TABLE, topics[FINDINGS].name: FINDINGS_TABLE}
+        self._blocks: dict[str, list[bytes]] = defaultdict(list)
+        self._size = 0
+        self._positions: dict[tuple[str, int], int] = {}
+
+    def run(self, stop: threading.Event) -> None:
+        """Until `stop`. While ClickHouse is away, it stops reading, and Kafka keeps the rows."""
+        self._consumer.subscribe(list(self._names), on_revoke=self._revoked, on_lost=self._revoked)
+        flushed_at = time.monotonic()
+        try:
+            while not stop.is_set():
+                for message in self._consumer.consume(32, 0.2):
+                    self._take(message)
+                if self._size > _FLUSH_BYTES or time.monotonic() - flushed_at >= _FLUSH_SECONDS:
+                    flushed_at = time.monotonic()
+                    while not (self._flush() or stop.wait(_RETRY_SECONDS)):
+                        pass
+            self._flush()
+        finally:
+            self._consumer.close()
+
+    def _take(self, message: Message) -> None:
+        if error := message.error():
+            if error.fatal():
+                raise KafkaException(error)
+            log.warning("Sink: %s", error.str())
+            return
+        topic, value = message.topic() or "", message.value()
+        self._positions[topic, message.partition() or 0] = (message.offset() or 0) + 1
+        if not value:
+            return
+        envelope = read_envelope(message.headers())
+        if envelope and (table := self._fixed_tables.get(topic) or envelope.table):
+            self._blocks[table].append(value if value.endswith(b"\n") else value + b"\n")
+            self._size += len(value)
+        else:
+            log.warning("Skipped a record in %s that Headwater did not write, at %s", topic, message.offset())
+
+    def _flush(self) -> bool:
+        """Rows first, then offsets."""
+        for table, blocks in list(self._blocks.items()):
+            if self._writer.try_insert(table, b"".join(blocks)):
+                del self._blocks[table]
+        if self._blocks:
+            return False
+        self._size = 0
+        positions = [TopicPartition(*place, offset) for place, offset in self._positions.items()]
+        self._positions.clear()
+        # A commit that fails only means that some rows are written again.
+        with suppress(KafkaException):
+            for each in positions:
+                end = self._consumer.get_watermark_offsets(each, cached=True)[1]
+                CONSUMER_LAG.labels(self._label(each), str(each.partition)).set(max(0, end - each.offset))
+            if positions:
+                self._consumer.commit(offsets=positions, asynchronous=True)
+        return True
+
+    def _revoked(self, _: object, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            self._positions.pop((each.topic, each.partition), None)
+            forget_partition(self._label(each), each.partition)
+
+    def _label(self, partition: TopicPartition) -> str:
+        return f"sink-{self._names[partition.topic]}"

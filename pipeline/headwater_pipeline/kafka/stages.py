@@ -1,0 +1,152 @@
+"""The Faust agents and tables: one of each a stage, as thin shells around the partitions that this worker owns."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import faust
+from confluent_kafka.admin import AdminClient
+from faust.types import TP, StreamT
+
+from headwater_pipeline.alerts.destinations import Destinations
+from headwater_pipeline.alerts.notifier import Notifier
+from headwater_pipeline.alignment_queue import AlignmentQueue
+from headwater_pipeline.kafka.checkpoints import CheckpointTable
+from headwater_pipeline.kafka.config import KafkaConfig
+from headwater_pipeline.kafka.envelope import partition_of, read_envelope
+from headwater_pipeline.kafka.faust_log import FaustLog
+from headwater_pipeline.kafka.outbox import Outbox
+from headwater_pipeline.kafka.ownership import Owned, Wiring
+from headwater_pipeline.kafka.partition import Detecting, Notifying, Work
+from headwater_pipeline.kafka.publishing import Publisher, send_events
+from headwater_pipeline.kafka.topics import STAGE_INPUTS, Topic, changelog
+from headwater_pipeline.metrics.pipeline import count_detector_error
+from headwater_pipeline.rules_watcher import RulesWatcher
+from headwater_pipeline.stage import STAGES, Stage
+from headwater_processors.processor import Placement
+from headwater_schemas.finding import Finding
+
+_MAINTAIN_SECONDS = 0.5
+
+
+class FaustStages:
+    """`fail` is called with any error. Faust itself would skip the record and go on, which would lose it."""
+
+    def __init__(
+        self,
+        app: faust.App,
+        config: KafkaConfig,
+        topics: dict[str, Topic],
+        rules: RulesWatcher,
+        destinations: Destinations,
+        fail: Callable[[BaseException], None],
+    ) -> None:
+        self._app, self._topics, self._rules, self._destinations, self._fail = app, topics, rules, destinations, fail
+        self.outbox = Outbox(config)
+        self._admin = AdminClient(config.client())
+        self._alignment = AlignmentQueue(partial(send_events, self.outbox, topics))
+        self._stage_of = {topics[name].name: stage for stage, name in STAGE_INPUTS.items()}
+        self._tables = {stage: self._declare(stage) for stage in STAGE_INPUTS}
+        self.owned: dict[TP, Owned] = {}
+        self._tasks: dict[TP, asyncio.Task[None]] = {}
+        self.received_at = time.monotonic()
+        app.on_rebalance_complete.connect(self._recovered)
+
+    def open_findings(self) -> list[Finding]:
+        works = [owned.wiring.work for owned in list(self.owned.values())]
+        return [finding for work in works if isinstance(work, Notifying) for finding in work.notifier.open_findings()]
+
+    async def stop(self) -> None:
+        """Checkpoint everything, so that the next owner has little to read again."""
+        leaving = [owned for owned in self.owned.values() if owned.ready]
+        for task in self._tasks.values():
+            task.cancel()
+        self.owned.clear()
+        for owned in leaving:
+            if isinstance(owned.wiring.work, Notifying):
+                await owned.wiring.work.notifier.settle()
+        await asyncio.gather(*(owned.checkpoint() for owned in leaving))
+
+    def _declare(self, stage: str) -> Any:
+        raw: dict[str, Any] = {"key_serializer": "raw", "value_serializer": "raw"}
+        source = self._app.topic(self._topics[STAGE_INPUTS[stage]].name, acks=False, **raw)
+        self._app.agent(source, name=stage)(self._consume)
+        return self._app.Table(
+            stage,
+            key_type=str,
+            value_type=bytes,
+            changelog_topic=self._app.topic(
+                self._topics[changelog(stage)].name, key_type=str, value_type=bytes, acks=False, **raw
+            ),
+            recovery_buffer_size=32,
+        )
+
+    async def _consume(self, stream: StreamT[bytes]) -> None:
+        try:
+            async for event in stream.events():
+                self.received_at, message = time.monotonic(), event.message
+                if owned := self.owned.get(TP(message.topic, message.partition)):
+                    envelope = read_envelope(message.headers)
+                    self._alignment.submit(await owned.receive(message.offset, envelope, message.value or b""))
+        except Exception as error:
+            self._fail(error)
+            await asyncio.Future()
+
+    async def _recovered(self, *_: object, **__: object) -> None:
+        """The tables are up to date, and records are about to flow. A partition that stays keeps its state."""
+        try:
+            assigned = {TP(*place) for place in self._app.consumer.assignment() if place.topic in self._stage_of}
+            for place, owned in list(self.owned.items()):
+                if place not in assigned or owned.wiring.checkpoints.is_overtaken():
+                    self._tasks.pop(place).cancel()
+                    del self.owned[place]
+                if place not in assigned:
+                    owned.release()
+            for place in sorted(assigned - self.owned.keys()):
+                self.owned[place] = Owned(self._wire(self._stage_of[place.topic], place), self._rules)
+                self._tasks[place] = asyncio.create_task(self._attend(self.owned[place]))
+            self.received_at = time.monotonic()
+        except Exception as error:
+            self._fail(error)
+
+    async def _attend(self, owned: Owned) -> None:
+        try:
+            await asyncio.gather(self._maintain(owned), self._deliver(owned))
+        except Exception as error:
+            self._fail(error)
+
+    async def _maintain(self, owned: Owned) -> None:
+        while True:
+            await owned.maintain()
+            await asyncio.sleep(_MAINTAIN_SECONDS)
+
+    async def _deliver(self, owned: Owned) -> None:
+        while isinstance(owned.wiring.work, Notifying):
+            # In a rebalance the partition may already be another worker's, who would page as well.
+            if owned.ready and not self._app.rebalancing:
+                await owned.wiring.work.notifier.deliver(time.time())
+            await asyncio.sleep(_MAINTAIN_SECONDS)
+
+    def _wire(self, stage: str, place: TP) -> Wiring:
+        def write(key: str, value: bytes | None) -> None:
+            self.outbox.send(self._topics[changelog(stage)].name, place.partition, value, key=key.encode())
+
+        return Wiring(
+            stage,
+            place.partition,
+            self._work(stage, place.partition),
+            Publisher(self.outbox, self._topics, self._topics[STAGE_INPUTS[stage]], place.partition),
+            CheckpointTable(self._tables[stage].data.data, place.partition, write, self.outbox.delivered),
+            FaustLog(self._app, self._admin, place),
+            self.outbox.delivered,
+        )
+
+    def _work(self, stage: str, partition: int) -> Work:
+        partitions = self._topics[STAGE_INPUTS[stage]].partitions
+        placement = Placement(partition, lambda project, name: partition_of(project, name, partitions) == partition)
+        for spec in STAGES:
+            if spec.name == stage:
+                return Detecting(Stage(spec, placement, on_error=count_detector_error))
+        return Notifying(Notifier(self._destinations))

@@ -1,0 +1,126 @@
+"""A worker: intake in threads, the Faust stages in the event loop, and a watchdog over both."""
+
+import asyncio
+import logging
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from prometheus_client import REGISTRY
+
+from headwater_pipeline.alerts.destinations import Destinations
+from headwater_pipeline.alerts.heartbeat import Heartbeat
+from headwater_pipeline.kafka.config import KafkaConfig
+from headwater_pipeline.kafka.faust_app import create_app
+from headwater_pipeline.kafka.intake import Intake
+from headwater_pipeline.kafka.partition import Detecting
+from headwater_pipeline.kafka.stages import FaustStages
+from headwater_pipeline.kafka.topics import BY_AGENT, Topic
+from headwater_pipeline.metrics.findings import FindingsCollector
+from headwater_pipeline.rules_watcher import RulesWatcher
+from headwater_pipeline.stage import HEALTHY_CLOCK_DELAY
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 0.5
+_STOP_SECONDS = 8
+
+
+class Stalled(Exception):
+    """The worker is alive, but doing nothing."""
+
+
+class Worker:
+    def __init__(
+        self,
+        config: KafkaConfig,
+        topics: dict[str, Topic],
+        rules: RulesWatcher,
+        destinations: Destinations,
+        patience: float,
+    ) -> None:
+        self._config, self._topics, self._rules, self._destinations = config, topics, rules, destinations
+        self._patience = patience
+        self._stop_threads = threading.Event()
+
+    async def run(self) -> None:
+        """Until a signal comes. Raises as soon as any part fails, or after `patience` seconds without progress."""
+        loop = asyncio.get_running_loop()
+        self._ended: asyncio.Future[None] = loop.create_future()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, self._end)
+        with tempfile.TemporaryDirectory(prefix="headwater-faust-") as directory:
+            self._app = create_app(self._config, self._topics[BY_AGENT].partitions, directory)
+            self._stages = FaustStages(
+                self._app, self._config, self._topics, self._rules, self._destinations, self._end
+            )
+            REGISTRY.register(FindingsCollector(self._stages.open_findings))
+            self._intake = Intake(self._config, self._topics, self._rules)
+            intake = self._start_thread("intake", self._intake.run)
+            self._start_thread("prober", self._intake.prober.run)
+            tasks = [asyncio.create_task(part) for part in (self._run_faust(), self._watch(), self._beat())]
+            for task in tasks:
+                task.add_done_callback(lambda done: None if done.cancelled() else self._end(done.exception()))
+            await self._ended
+            self._stop_threads.set()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_STOP_SECONDS):
+                    await self._stages.stop()
+                    await asyncio.gather(self._app.stop(), asyncio.to_thread(intake.join, _STOP_SECONDS))
+
+    def _end(self, error: BaseException | None = None) -> None:
+        if not self._ended.done():
+            self._ended.set_result(None) if error is None else self._ended.set_exception(error)
+
+    def _start_thread(self, name: str, work: Callable[[threading.Event], None]) -> threading.Thread:
+        loop = asyncio.get_running_loop()
+
+        def guarded() -> None:
+            try:
+                work(self._stop_threads)
+            except Exception as error:
+                loop.call_soon_threadsafe(self._end, error)
+
+        thread = threading.Thread(target=guarded, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    async def _run_faust(self) -> None:
+        self._app.finalize()
+        await self._app.start()
+        while not (self._app.should_stop or self._app.crashed):
+            await asyncio.sleep(_WATCH_SECONDS)
+        raise Stalled(f"Faust has stopped: {self._app.crash_reason!r}")
+
+    async def _watch(self) -> None:
+        """Counts only the time in which this loop ran, so that a process that was paused can rejoin."""
+        idle_seconds, announced = 0.0, -1
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            self._rules.poll(time.time())
+            self._stages.outbox.poll()
+            for owned in self._stages.owned.values():
+                owned.report(self._stages.outbox.broker_time())
+            settled = self._app.rebalancing_count > 0 and not self._app.rebalancing
+            if settled and announced != self._app.rebalancing_count:
+                announced = self._app.rebalancing_count
+                log.info("Ready, with %d stage partitions", len(self._stages.owned))
+            # Ticks never cease, so a worker that owns anything always has records. A spare one has none.
+            reading = time.monotonic() - self._stages.received_at < 5 or (settled and not self._stages.owned)
+            idle_seconds = (
+                0 if reading and time.monotonic() - self._intake.looped_at < 5 else idle_seconds + _WATCH_SECONDS
+            )
+            if idle_seconds > self._patience:
+                raise Stalled(f"no progress for {self._patience:.0f} s: Kafka is away, or the group cannot be joined")
+
+    async def _beat(self) -> None:
+        heartbeat = Heartbeat(self._destinations)
+        while True:
+            now = self._stages.outbox.broker_time()
+            owned = [each for each in self._stages.owned.values() if isinstance(each.wiring.work, Detecting)]
+            if owned and all(now - each.partition.progress.clock < HEALTHY_CLOCK_DELAY for each in owned):
+                await heartbeat.beat(time.time())
+            await asyncio.sleep(1)

@@ -1,0 +1,48 @@
+"""Rejected input, and deletion."""
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.routing import Route
+
+from headwater_pipeline.queries.errors import BadQuery
+from headwater_pipeline.queries.upkeep import delete_project, delete_rejected, delete_run, list_rejected
+from headwater_pipeline.web.replies import Json, integer_parameter
+from headwater_pipeline.web.services import services
+from headwater_schemas.limits import MAX_REJECTED_BYTES
+
+
+def rejected(request: Request) -> Json:
+    rows = list_rejected(
+        services(request).store,
+        request.query_params.get("project") or None,
+        integer_parameter(request, "limit", 100, most=1000),
+        integer_parameter(request, "offset", 0),
+        integer_parameter(request, "length", 2000, most=MAX_REJECTED_BYTES),
+    )
+    return Json({"rejected": rows})
+
+
+def forget_rejected(request: Request) -> Json:
+    ids = request.query_params.getlist("id")
+    if not ids:
+        raise BadQuery("give the id of each rejected input to delete, as ?id=")
+    delete_rejected(services(request).store, ids)
+    return Json({"deleted": ids})
+
+
+async def forget(request: Request) -> Json:
+    project, run_id = request.query_params.get("project"), request.query_params.get("run_id")
+    if not project:
+        raise BadQuery("give ?project=, and ?run_id= to delete only that run")
+    await services(request).ingest.settle()
+    store = services(request).store
+    if run_id is None:
+        return Json({"tables": await run_in_threadpool(delete_project, store, project)})
+    return Json({"tables": await run_in_threadpool(delete_run, store, project, run_id)})
+
+
+routes = [
+    Route("/api/rejected", rejected),
+    Route("/api/rejected", forget_rejected, methods=["DELETE"]),
+    Route("/api/data", forget, methods=["DELETE"]),
+]
