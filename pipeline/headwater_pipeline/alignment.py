@@ -62,7 +62,7 @@ class Scorer:
     def cosines(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         # Texts of like length share a batch, which saves padding.
         texts = sorted({text for pair in pairs for text in pair}, key=lambda text: (len(text), text))
-        vectors = {}
+        vectors: dict[str, Any] = {}
         for start in range(0, len(texts), _BATCH):
             batch = texts[start : start + _BATCH]
             vectors.update(zip(batch, self._embed(batch), strict=True))
@@ -91,12 +91,14 @@ def _load_model() -> tuple[Any, Any]:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer, Truncation
 
     folder = os.environ.get(MODEL_VARIABLE)
     try:
         tokenizer_path, model_path = _in_folder(Path(folder).expanduser()) if folder else _from_hub()
         tokenizer = Tokenizer.from_file(tokenizer_path)
+        tokenizer.truncation, tokenizer.padding = Truncation(max_length=_MAX_TOKENS), Padding()
+        encoder = tokenizer.compile()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # The detectors need the other cores.
@@ -108,9 +110,7 @@ def _load_model() -> tuple[Any, Any]:
             f"cannot load the alignment model from {folder or HUB_MODEL}: {str(error).strip().partition(chr(10))[0]}. "
             f"Set {MODEL_VARIABLE} to a folder with its tokenizer.json and model.onnx."
         ) from error
-    tokenizer.enable_truncation(_MAX_TOKENS)
-    tokenizer.enable_padding()
-    return tokenizer, session
+    return encoder, session
 
 
 def _in_folder(folder: Path) -> tuple[str, str]:

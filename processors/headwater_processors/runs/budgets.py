@@ -1,5 +1,7 @@
 """`budget_exceeded`: cost, steps or time past the goal's limit or the rules', whichever is lower."""
 
+from typing import Final
+
 from headwater_processors.runs.judge import Judge
 from headwater_processors.runs.state import Goal, Run, Wait
 from headwater_schemas.durations import format_duration
@@ -7,7 +9,7 @@ from headwater_schemas.event import Event
 from headwater_schemas.rules.runs import RunRules
 from headwater_schemas.times import iso
 
-_CODE = "budget_exceeded"
+_CODE: Final = "budget_exceeded"
 # Ten calls of $0.10 spend a budget of $1, and do not pass it.
 _ROUNDING_USD = 1e-9
 

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from headwater_processors.runs import approvals, budgets, ending, goals, handoffs, memory, plans, tools, waits
 from headwater_processors.runs.figures import add_llm_call, add_step, add_tool_call, limit_sums, new_figures
+from headwater_processors.runs.graph import covered_ms
 from headwater_processors.runs.judge import Judge
 from headwater_processors.runs.state import Run
 from headwater_processors.runs.verification import on_verification
 from headwater_schemas.event import Event
 from headwater_schemas.limits import MAX_NUMBER
-from headwater_schemas.run import Turn
+from headwater_schemas.run import AgentFigures, Turn
 
 MAX_TURNS = 500
 # No sum of this many numbers, and of one more batch, passes 64 bits.
@@ -106,7 +107,7 @@ def _work(run: Run, event: Event, began: float, judge: Judge) -> None:
         add_llm_call(figures, event)
     else:
         add_tool_call(figures, event)
-        _tool_call(run, event, judge)
+        _tool_call(run, event, figures, began, judge)
     if not figures.turns:
         stretches = run.stretches
         if stretches and stretches[-1].agent == agent:
@@ -137,14 +138,18 @@ def _step(run: Run, event: Event, began: float, judge: Judge) -> None:
         goals.on_step(run, event, judge)
 
 
-def _tool_call(run: Run, event: Event, judge: Judge) -> None:
+def _tool_call(run: Run, event: Event, figures: AgentFigures, began: float, judge: Judge) -> None:
     if event.status == "error":
         tools.note_failure(run, event)
     elif run.failed_tools:
         tools.note_success(run.failed_tools, event)
     if event.args_hash and event.tool:
-        tools.compare_call(run, event, judge)
+        tools.compare_call(run, event, figures, judge)
     if event.impact == "high":
         approvals.check_permission(run, event, judge)
-    if run.parents and event.span_id in run.parents:
+    if run.parents and event.span_id and event.span_id in run.parents:
+        # The tool was another agent, whose time is its own.
         run.parents[event.span_id] = event.parent_id
+        if figures.tool_ms:
+            inside = [turn for turn in run.summary.graph if turn.parent_id == event.span_id]
+            figures.tool_ms = max(0.0, figures.tool_ms - covered_ms(began, event.ts, inside))

@@ -13,6 +13,8 @@ MAX_TEXT = 1000
 
 def on_goal(run: Run, event: Event, judge: Judge) -> None:
     """A later goal changes what it names, and leaves the rest."""
+    # What the run has spent so far is judged by the limits that it spent it under.
+    budgets.check_spending(run, judge.rules(run), judge)
     goal = run.goal = run.goal or Goal()
     if event.goal:
         goal.text = clip(event.goal, MAX_TEXT)
@@ -23,6 +25,7 @@ def on_goal(run: Run, event: Event, judge: Judge) -> None:
         goal.budget_usd = event.budget_usd
     if event.max_steps is not None:
         goal.max_steps = event.max_steps
+    budgets.check_spending(run, judge.rules(run), judge)
     if event.deadline is not None:
         budgets.set_deadline(run, event, event.deadline, judge)
 

@@ -17,11 +17,15 @@ def draw(summary: RunSummary, parents: dict[str, str | None] | None, handed: Con
     """Link `summary.graph`, and derive the rest. `handed` holds `sender\\0receiver` for each handoff that was sent."""
     turns = summary.graph
     turns.sort(key=_BY_TIME)
-    families = _nest(turns, parents) if parents else {None: list(range(len(turns)))}
+    families: dict[int | None, list[int]] = (
+        {None: list(range(len(turns)))} if parents is None else _nest(turns, parents)
+    )
     for parent, members in families.items():
         _link(summary, members, handed)
         if parent is not None:
-            turns[parent].nested_ms = _covered_ms(turns[parent], [turns[index] for index in members])
+            turns[parent].nested_ms = covered_ms(
+                turns[parent].started_at, turns[parent].ended_at, [turns[i] for i in members]
+            )
     summary.route = [turn.agent for turn in turns]
     summary.critical_path = _critical_path(turns, families)
     summary.critical_path_ms = round(
@@ -117,11 +121,11 @@ def _add_group(summary: RunSummary, wave: list[int], join: int | None, handed: C
     return tuple([chain[-1] for chain in chains])
 
 
-def _covered_ms(parent: Turn, children: list[Turn]) -> float:
-    """How much of the parent's time at least one child was running."""
-    covered, reached = 0.0, parent.started_at
-    for child in children:
-        end = min(child.ended_at, parent.ended_at)
+def covered_ms(began: float, ended: float, children: list[Turn]) -> float:
+    """For how much of that time at least one of the children was running."""
+    covered, reached = 0.0, began
+    for child in sorted(children, key=_BY_TIME):
+        end = min(child.ended_at, ended)
         if end > reached:
             covered += max(0.0, end - max(child.started_at, reached))
             reached = end

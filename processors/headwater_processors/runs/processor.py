@@ -179,30 +179,37 @@ class RunsProcessor:
         if ripe := bisect_right(pending, horizon, key=_ARRIVED):
             judge.at = min(now, pending[ripe - 1].arrived + lateness)
             self._release(run, ripe, math.inf if ripe == len(pending) else max(map(_TS, pending[:ripe])))
-        due = run.pending[0].arrived if run.pending else math.inf
-        if end := run.end:
-            if not run.pending or (not run.end_judged and end.arrived + MAX_HOLD_SECONDS <= horizon):
-                self._close_ended(key, run, min(now, run.last_arrived + lateness))
-                return
+        end = run.end
+        if end is None:
+            self._watch(key, run, now, horizon)
+        elif run.last_arrived <= horizon or (not run.end_judged and end.arrived + MAX_HOLD_SECONDS <= horizon):
+            self._close_ended(key, run, min(now, run.last_arrived + lateness))
         else:
-            judge.at = now
-            if run.watch_ts < math.inf:
-                due = min(due, waits.check_by_timer(run, horizon, judge))
+            self._state.wakes.set(key, (run.pending[0].arrived if run.pending else run.last_arrived) + lateness)
+
+    def _watch(self, key: str, run: Run, now: float, horizon: float) -> None:
+        """Fire the timers of a run that has not ended, and set its next."""
+        state, judge = self._state, self._judge
+        judge.at = now
+        due = waits.check_by_timer(run, horizon, judge) if run.watch_ts < math.inf else math.inf
+        if run.pending:
+            due = min(due, run.pending[0].arrived)
+        else:
             rules = judge.rules(run)
             quiet = rules.max_pause if approvals.is_paused(run) else rules.run_abandoned
-            if not run.pending and run.last_arrived + quiet <= horizon:
+            if run.last_arrived + quiet <= horizon:
                 judge.at = run.last_arrived + quiet
                 ending.settle_without_end(run, quiet, judge)
                 self._close(key, run, judge.at)
                 return
             due = min(due, run.last_arrived + quiet)
-            if not run.announced and run.summary.revision == 1 and run.summary.events:
-                run.announced = True
-                judge.outputs.append(announce(run, now))
-            if key in self._state.owners:
-                del self._state.owners[key]
-                self._state.lingering.cancel(key)
-        self._state.wakes.set(key, due + lateness)
+        if not run.announced and run.summary.revision == 1 and run.summary.events:
+            run.announced = True
+            judge.outputs.append(announce(run, now))
+        if key in state.owners:
+            del state.owners[key]
+            state.lingering.cancel(key)
+        state.wakes.set(key, due + self._lateness)
 
     def _close_ended(self, key: str, run: Run, at: float) -> None:
         self._judge.at = at

@@ -156,6 +156,7 @@ class Run(Struct, omit_defaults=True, gc=False):
     calls: dict[int, Call] | None = None
     failed_tools: dict[str, Failure] | None = None
     failed_verification: Failure | None = None
+    passed_ts: float = 0.0
     loops: Loops | None = None
     plan: Plan | None = None
     done_tasks: dict[int, bool] | None = None

@@ -31,12 +31,13 @@ def summarize(run: Run) -> RunSummary:
     summary, agents = run.summary, run.summary.agents
     if run.end:
         summary.ended_at = max(run.end.ts, summary.started_at)
-    if run.stretches:
-        summary.graph += [turn for turn in run.stretches if turn.agent in agents and not agents[turn.agent].turns]
+    if stretches := [turn for turn in run.stretches if turn.agent in agents and not agents[turn.agent].turns]:
+        summary.graph += stretches
+        run.parents = run.parents or {}
     if summary.graph:
         draw(summary, run.parents, run.handoffs)
     add_up(summary)
-    if run.parents:
+    if run.parents is not None:
         for turn in summary.graph:
             if turn.nested_ms and (figures := agents.get(turn.agent)) and figures.latency_ms:
                 figures.latency_ms = max(0.0, figures.latency_ms - turn.nested_ms)

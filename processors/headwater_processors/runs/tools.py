@@ -1,9 +1,9 @@
 """Tool calls that go wrong: `retry_loop`, `repeated_action` and `hidden_tool_failure`."""
 
-from headwater_processors.runs.figures import OTHERS
 from headwater_processors.runs.judge import Judge
 from headwater_processors.runs.state import Call, Ending, Failure, Run, clip, digest, remember
 from headwater_schemas.event import Event
+from headwater_schemas.run import AgentFigures
 
 MAX_CALLS = 1000
 MAX_RESULTS = 8
@@ -32,7 +32,7 @@ def on_recovery(run: Run, event: Event, judge: Judge) -> None:
         run.failed_tools = {tool: failure for tool, failure in run.failed_tools.items() if failure.ts > event.ts}
 
 
-def compare_call(run: Run, event: Event, judge: Judge) -> None:
+def compare_call(run: Run, event: Event, figures: AgentFigures, judge: Judge) -> None:
     """For a call that names its tool and has an `args_hash`."""
     if run.calls is None:
         run.calls = {}
@@ -40,7 +40,7 @@ def compare_call(run: Run, event: Event, judge: Judge) -> None:
     call = run.calls.get(key) or Call()
     remember(run.calls, key, call, MAX_CALLS)
     if call.failures and event.attempt is None:
-        run.summary.agents[event.agent if event.agent in run.summary.agents else OTHERS].retries += 1
+        figures.retries += 1
     if event.status == "error":
         _failed_again(run, event, judge, call, str(key))
     else:

@@ -13,9 +13,10 @@ def on_verification(run: Run, event: Event, judge: Judge) -> None:
     run.summary.verifications += 1
     if event.result == "pass":
         run.summary.verifications_passed += 1
+        run.passed_ts = max(run.passed_ts, event.ts)
         if run.failed_verification and run.failed_verification.ts <= event.ts:
             run.failed_verification = None
-    else:
+    elif event.ts >= run.passed_ts:
         run.failed_verification = Failure(event.ts, event.agent, event.verifier and clip(event.verifier))
 
 
