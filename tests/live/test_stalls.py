@@ -133,7 +133,7 @@ def test_no_order_of_arrival_leaves_a_finished_stream_open(seed, ending):
     assert (outputs[-1].state, outputs[-1].open_streams) == ("complete", 0)
 
 
-@pytest.mark.parametrize("order", permutations(["start", "tool_start", "tool_end", "finish"]))
+@pytest.mark.parametrize("order", list(permutations(["start", "tool_start", "tool_end", "finish"])))
 def test_events_of_one_millisecond_leave_the_stream_complete_in_any_order(order):
     script = Script()
     for kind in order:

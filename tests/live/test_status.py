@@ -49,8 +49,9 @@ def test_trouble_holds_until_a_sample_changes_it():
     assert last(script.say("sample", state="active")).state == "active"
 
 
-def test_a_hung_stream_shows_no_rate_and_poor_health():
-    status = last(Script().say("start").write(10), after=8)
+@pytest.mark.parametrize("seconds", [1, 10])
+def test_a_hung_stream_shows_no_rate_and_poor_health(seconds):
+    status = last(Script().say("start").write(seconds), after=8)
     assert (status.token_rate, status.health_rate) == (0, 0)
     assert status.health_before_findings < 50
 

@@ -11,7 +11,9 @@ MIN_OPERATIONS = 5
 
 
 def rate_score(rate: float | None, low: float | None, high: float | None) -> float | None:
-    """100 inside the band, and in proportion outside it."""
+    """100 inside the band, and in proportion outside it. No output at all is under any band."""
+    if rate == 0:
+        return 0.0
     if rate is None or (low is None and high is None):
         return None
     if low and rate < low:
