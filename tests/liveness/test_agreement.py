@@ -135,6 +135,7 @@ def test_counts_are_those_of_a_plain_reading(seed):
 ODD_VALUES = {
     "ts": [1802260740, 1802260740123.5, "1802260740", "2027-02-10T11:59:00", "2027-02-10 11:59:00z", "2027-02-10",
            "2027-02-10T17:25:00.1234567+05:30", "2027-02-30T00:00:00Z", "0001-01-01T00:00:00Z", 12, True, None],
+    "agent": ["cook", "Clerk", "caf\u00e9", "", None], "action": ["send", None, ""],
     "type": ["Action", " failed", "llm_call", "ping", 1],
     "capability": [None, "", "x" * 257, 5],
     "id": [7, -1, 7.0, 7.5, 2**70, True, "", None, []],
