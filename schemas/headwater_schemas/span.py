@@ -45,6 +45,8 @@ class Span(Record, kw_only=True, omit_defaults=True, gc=False):
     team: str | None = None
 
     agent: str | None = None
+    # It runs tools for whichever agent called a model last, as a graph's tool node does.
+    serves_last_caller: bool = False
     # LangGraph: the step of the outermost graph, and the task that is this agent's turn.
     graph_step: int | None = None
     turn: str | None = None

@@ -16,6 +16,7 @@ _GRAPH_KEYS = [(prefix + field, field) for prefix in _GRAPH_PREFIXES for field i
 _TOOL_NODE = re.compile(r"(?:.*[_ -])?(?:tools?|tool_?node|tool_executor)|action", re.IGNORECASE)
 # Agent spans named after a method: `writer._execute_core`, `CodeAgent.run`, `agent_run [writer]`, `writer.agent`.
 _NAMED_IN_SPAN = re.compile(r"(?:invoke_agent|agent_run) \[?(.+?)\]?|(.+)\.(?:agent|run|arun|_execute_core)")
+_CURRENT_AGENT = re.compile(r"current_agent_name='([^']{1,128})'")
 
 
 def read_agent(span: Span, attributes: Attributes) -> None:
@@ -27,6 +28,15 @@ def read_agent(span: Span, attributes: Attributes) -> None:
         span.agent = text(attributes, "graph.node.id", "traceloop.entity.name")
         if span.agent is None and (found := _NAMED_IN_SPAN.fullmatch(span.name)):
             span.agent = found[1] or found[2]
+    elif span.agent is None and span.kind == "structure":
+        _read_workflow_step(span, attributes)
+
+
+def _read_workflow_step(span: Span, attributes: Attributes) -> None:
+    """LlamaIndex names the agent only in the printed form of a step's input."""
+    span.serves_last_caller = span.name.endswith(".call_tool")
+    if span.name.endswith(".run_agent_step") and (names := _CURRENT_AGENT.findall(str(attributes.get("input.value")))):
+        span.kind, span.agent = "agent", names[-1]
 
 
 def _graph_metadata(attributes: Attributes) -> Attributes:
@@ -46,6 +56,7 @@ def _read_graph(span: Span, graph: Attributes, attributes: Attributes) -> bool:
         return False
     span.agent = text(attributes, "headwater.agent") or named
     span.agent = span.agent or next((node for node, _ in path if node and not _TOOL_NODE.fullmatch(node)), None)
+    span.serves_last_caller = span.agent is None
     span.turn = next((task for node, task in reversed(path) if node == span.agent and task), None)
     # Zero stands for a step that is not known, as in a subgraph, which counts its own.
     span.graph_step = (count(graph, "langgraph_step") or 0) if len(path) == 1 else 0

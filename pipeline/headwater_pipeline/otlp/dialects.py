@@ -89,7 +89,10 @@ def to_span(raw: RawSpan, origin: Origin) -> Span:
     read_outcome(span, raw)
     read_agent(span, attributes)
     _read_bus(span, attributes)
-    if span.kind in ("llm", "usage"):
+    if span.kind == "llm" and "._" in span.name and not has_usage(attributes):
+        # LlamaIndex marks its model class's private helpers as calls too.
+        span.kind = "structure"
+    elif span.kind in ("llm", "usage"):
         read_model_call(span, raw)
     elif span.kind in ("tool", "handoff"):
         read_tool_call(span, raw)
@@ -117,7 +120,8 @@ def _kind(attributes: Attributes) -> SpanKind:
         if key in attributes and (kind := _KINDS.get(str(attributes[key]).strip('" ').lower())):
             return kind if kind != "usage" or has_usage(attributes) else "structure"
     if has_usage(attributes) and text(attributes, *MODEL_KEYS):
-        return "usage"
+        # Older releases of Google ADK give a call no kind, and put the next agent's calls beneath it.
+        return "llm" if "gcp.vertex.agent.llm_request" in attributes else "usage"
     if text(attributes, "gen_ai.tool.name", "tool.name"):
         return "tool"
     return "unknown"

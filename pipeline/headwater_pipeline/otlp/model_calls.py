@@ -7,6 +7,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from headwater_pipeline.otlp.raw import Attributes, RawSpan, amount, as_list, as_object, count, first, parsed, text
+from headwater_schemas.limits import MAX_NUMBER
 from headwater_schemas.span import Span
 
 MODEL_KEYS = (
@@ -72,6 +73,19 @@ def read_model_call(span: Span, raw: RawSpan) -> None:
         span.cached_tokens = count(attributes, *_CACHED)
         span.cache_write_tokens = count(attributes, *_CACHE_WRITE)
         span.reasoning_tokens = count(attributes, *_REASONING)
+        if "ai.operationId" in attributes and "ai.usage.inputTokenDetails.noCacheTokens" not in attributes:
+            _add_anthropic_cache(span, attributes)
+
+
+def _add_anthropic_cache(span: Span, attributes: Attributes) -> None:
+    """Before version 6, the Vercel AI SDK passes on Anthropic's own input count, which leaves the cache out."""
+    if "anthropic" in (span.provider or ""):
+        metadata = as_object(as_object(attributes.get("ai.response.providerMetadata")).get("anthropic"))
+        usage = as_object(metadata.get("usage"))
+        span.cached_tokens = span.cached_tokens or count(usage, "cache_read_input_tokens")
+        span.cache_write_tokens = count(metadata, "cacheCreationInputTokens")
+        whole = (span.input_tokens or 0) + (span.cached_tokens or 0) + (span.cache_write_tokens or 0)
+        span.input_tokens = min(whole, MAX_NUMBER)
 
 
 def read_setup(span: Span, raw: RawSpan) -> None:

@@ -6,7 +6,15 @@ from headwater_pipeline.otlp.raw import RawSpan, text
 from headwater_schemas.span import Span
 
 _PAUSES = frozenset(
-    {"GraphInterrupt", "NodeInterrupt", "Interrupt", "InterruptException", "ApprovalRequired", "CallDeferred"}
+    {
+        "GraphInterrupt",
+        "NodeInterrupt",
+        "Interrupt",
+        "InterruptException",
+        "ApprovalRequired",
+        "CallDeferred",
+        "HumanFeedbackPending",
+    }
 )
 _JUMPS = frozenset({"ParentCommand", "GraphBubbleUp", "Command", "GeneratorExit", "WorkflowDone"})
 _LEADING_TYPE = re.compile(r"\(?([A-Z]\w{2,80})[(:]")
@@ -16,6 +24,8 @@ _ERROR_CLASSES = (
     ("quota", re.compile(r"RateLimit|Quota|ResourceExhausted|Throttl|^429$")),
     ("input", re.compile(r"BadRequest|UnprocessableEntity|ContextWindow|^4(00|13|22)$")),
 )
+# Providers quote a refused key, and clients the URL that they called.
+_CREDENTIAL = re.compile(r"sk-[\w*-]{8,}|Bearer \S+|(?<=//)[^/@\s]+(?=@)|(?:key|token)=[^&\s]+")
 
 
 def read_outcome(span: Span, raw: RawSpan) -> None:
@@ -33,4 +43,5 @@ def read_outcome(span: Span, raw: RawSpan) -> None:
             (name for name, words in _ERROR_CLASSES if words.search(error_type)), error_type or None
         )
         message = raw.message or text(exception, "exception.message") or ""
-        span.detail = message.partition("Traceback (most recent call last)")[0].strip()[:256] or None
+        message = message[:1024].partition("Traceback (most recent call last)")[0]
+        span.detail = _CREDENTIAL.sub("***", message).strip()[:256] or None

@@ -26,16 +26,16 @@ _HANDOFF_TOOL = re.compile(
 _TARGET_ARGUMENTS = ("agent_name", "to_agent", "coworker", "agent", "target")
 _TARGET_IN_NAME = re.compile(r"(?:\w+-)?(?:transfer|transfer_back|hand_?off|delegate)_to_(.+)", re.IGNORECASE)
 _HANDOFF_SPAN = re.compile(r"handoff(?: to (.+))?", re.IGNORECASE)
-# Google ADK adds this span to sum up parallel calls.
-_SUMMARY = "(merged"
+# Google ADK's summary of parallel calls, and the way that a smolagents agent returns.
+_NOT_A_CALL = re.compile(r"\(merged.*|final_answer")
 
 
 def read_tool_call(span: Span, raw: RawSpan) -> None:
     attributes = raw.attributes
     name = text(attributes, *_NAME)
     span.tool = name or span.name.removeprefix("execute_tool ") or "tool"
-    if span.tool.startswith(_SUMMARY):
-        span.kind = "structure"
+    if _NOT_A_CALL.fullmatch(span.tool):
+        span.kind, span.tool = "structure", None
         return
     arguments, result = _arguments(raw), _result(raw)
     span.args_hash, span.result_hash = _digest(arguments), _digest(result)
@@ -49,8 +49,9 @@ def read_tool_call(span: Span, raw: RawSpan) -> None:
     target = target or _stated_target(span, attributes, arguments, result)
     if target and not span.failed:
         span.kind, span.to_agent = "handoff", target
-    elif span.kind == "handoff":
-        span.kind = "structure"
+    elif span.kind == "handoff" or (not span.failed and _HANDOFF_TOOL.fullmatch(span.tool)):
+        # With content turned off there is no target. The order of the turns will show it.
+        span.kind, span.tool = "structure", None
     elif not span.failed and (found := _TARGET_IN_NAME.fullmatch(span.tool)):
         span.to_agent, span.args_hash = found[1], span.args_hash if arguments else None
 

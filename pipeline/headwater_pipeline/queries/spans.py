@@ -7,7 +7,8 @@ from headwater_pipeline.store import Store
 
 _IN_SCOPE = """
 FROM span_counts
-WHERE ({project:String} = '' OR project = {project:String}) AND toFloat64(minute) + 60 >= toFloat64(now()) - {range:Float64}
+WHERE ({project:String} = '' OR project = {project:String})
+  AND toFloat64(minute) + 60 >= toFloat64(now()) - {range:Float64}
 """
 
 

@@ -15,12 +15,12 @@ UNNAMED = "agent"
 def agent_of(visit: Visit, span: Span) -> str:
     """The agent that the span or its nearest ancestor names, else the service. Raises NotYet."""
     source = span
-    if span.agent is None and span.graph_step is None:
+    if span.agent is None and not span.serves_last_caller:
         for source in visit.trace.ancestors(span):
-            if source.agent is not None or source.graph_step is not None:
+            if source.agent is not None or source.serves_last_caller:
                 break
     # A node of the outermost graph is an agent only if it calls a model.
-    if source.graph_step is not None and (source.agent is None or (source.graph_step and span.tool)):
+    if source.serves_last_caller or (source.graph_step and span.tool):
         return _node_owner(visit, span, source.agent)
     if source.agent is not None:
         return source.agent
@@ -33,7 +33,8 @@ def _node_owner(visit: Visit, span: Span, node: str | None) -> str:
     callers = join_run(visit, span.arrived).callers
     if node is not None and node in callers:
         return node
-    wait_unless(visit.descendants_in(span) and (callers or visit.stragglers_in(span.arrived)))
+    # The call that asked for the tool may be in a request that was overtaken. For a handoff, that would matter.
+    wait_unless(visit.descendants_in(span) and ((callers and not span.to_agent) or visit.stragglers_in(span.arrived)))
     return next(reversed(callers), None) or node or span.service or UNNAMED
 
 

@@ -2,12 +2,10 @@
 
 from headwater_processors.traces.attribution import put
 from headwater_processors.traces.state import Handoff, Run, Trace, Turn, simple_name
-from headwater_processors.traces.waiting import Visit
+from headwater_processors.traces.waiting import CLOCK_SLACK, Visit
 from headwater_schemas.span import Span
 
 MAX_TURNS = 256
-# Some SDKs keep time in whole milliseconds.
-_CLOCK_SLACK = 0.002
 
 
 def note_handoff(run: Run, handoff: Handoff) -> None:
@@ -59,12 +57,12 @@ def _predecessors(run: Run, turn: Turn) -> dict[str, float]:
     before = [
         other
         for other in run.turns
-        if other.inside == turn.inside and other is not turn and other.ended_at <= turn.started_at + _CLOCK_SLACK
+        if other.inside == turn.inside and other is not turn and other.ended_at <= turn.started_at + CLOCK_SLACK
     ]
     if not before:
         return {}
     last = max(before, key=lambda other: other.ended_at)
-    beside = [other for other in before if other is last or other.ended_at > last.started_at + _CLOCK_SLACK]
+    beside = [other for other in before if other is last or other.ended_at > last.started_at + CLOCK_SLACK]
     return {other.agent: other.started_at for other in beside}
 
 

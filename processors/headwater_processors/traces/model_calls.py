@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from headwater_processors.traces.attribution import agent_of, put_span, turn_id
 from headwater_processors.traces.state import Project, Trace, remember
-from headwater_processors.traces.waiting import Visit, wait_unless
+from headwater_processors.traces.waiting import CLOCK_SLACK, Visit, wait_unless
 from headwater_schemas.span import Span
 
 CALL_KINDS = ("llm", "usage")
@@ -12,7 +12,6 @@ CALL_KINDS = ("llm", "usage")
 BOUNDARIES = ("tool", "handoff", "agent")
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 _FACTS = ("model", "provider", "cost_usd", "ttft_ms", "prompt_version", "tools", "params")
-_CLOCK_SLACK = 0.005
 _RECENT = 8
 
 
@@ -49,7 +48,7 @@ def _are_twins(one: Span, other: Span) -> bool:
 
 
 def _contains(outer: Span, inner: Span) -> bool:
-    return outer.started_at - _CLOCK_SLACK <= inner.started_at and inner.ended_at <= outer.ended_at + _CLOCK_SLACK
+    return outer.started_at - CLOCK_SLACK <= inner.started_at and inner.ended_at <= outer.ended_at + CLOCK_SLACK
 
 
 def _merged(span: Span, other: Span) -> Span:
@@ -69,8 +68,8 @@ def count_model_call(visit: Visit, span: Span) -> None:
     trace = visit.trace
     if span.kind == "usage" or (span.input_tokens is None and not span.failed):
         wait_unless(visit.descendants_in(span))
-    if span.parent_id is None:
-        # Alone in its trace, so its twin may be in another.
+    if span.parent_id is None or (span.cached_tokens is None and not span.whole):
+        # A twin may be on its way: in another trace, or with the cached tokens that this report lacks.
         wait_unless(visit.brief_wait_over(span.arrived))
     call = _own_share(trace, span)
     if call is not None:
@@ -86,7 +85,7 @@ def count_model_call(visit: Visit, span: Span) -> None:
 
 
 def _inner_calls(trace: Trace, span: Span, stop_at: tuple[str, ...]) -> list[Span]:
-    """The outermost calls beneath a span, looking through those that report nothing themselves."""
+    """The calls beneath a span, without those that only wrap others."""
     inner = [
         other
         for other in trace.beneath(span, stop_at)

@@ -13,7 +13,7 @@ from headwater_processors.traces.counting import SpanCounter
 from headwater_processors.traces.filing import file_span, note_link
 from headwater_processors.traces.progress import advance
 from headwater_processors.traces.state import Project, Trace
-from headwater_processors.traces.waiting import RUNNING, Visit
+from headwater_processors.traces.waiting import CLOCK_SLACK, RUNNING, Visit
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.event import Event
 from headwater_schemas.rules import Rules
@@ -58,12 +58,15 @@ class TracesProcessor:
             project = state.projects.get(span.project)
             if project is None:
                 project = state.projects[span.project] = Project(span.project)
+            project.last_arrived = span.arrived
             trace = self._trace(project, span.trace_id, span.arrived)
-            if span.span_id in trace.spans or span.span_id in trace.seen:
+            repeated = span.span_id in trace.spans or span.span_id in trace.seen
+            if repeated or (span.arrived > trace.last_arrived and span.ended_at < trace.ended_at - CLOCK_SLACK):
+                project.last_disorder = span.arrived
+            if repeated:
                 continue
             if span.event is not None:
                 span = self._import(span)
-            project.last_arrived = span.arrived
             file_span(project, trace, span)
             state.visits.set(f"{trace.id} {project.name}", span.arrived)
             if span.link:

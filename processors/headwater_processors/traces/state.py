@@ -120,6 +120,8 @@ class Run(Struct, omit_defaults=True, gc=False):
 class Project(Struct, omit_defaults=True, gc=False):
     name: str
     last_arrived: float = 0.0
+    # When a request last came twice, or after one that was sent later.
+    last_disorder: float = 0.0
     traces: dict[str, Trace] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
     threads: dict[str, list[str]] = field(default_factory=dict)

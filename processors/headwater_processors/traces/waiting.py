@@ -6,10 +6,12 @@ from headwater_processors.traces.state import Project, Trace
 from headwater_schemas.event import Event
 from headwater_schemas.span import Span
 
+# Spans of one moment differ by this much: some SDKs keep whole milliseconds, and threads race to the exporter.
+CLOCK_SLACK = 0.002
 # For spans that were sent at about the same moment.
 BRIEF = 2.0
 # For a request that was overtaken: until the project has been quiet for longer than exporters hold a batch (5 s),
-# or in a busy project, for this long.
+# or in a busy project, for this long. A project that has just shown disorder gets the longer wait below.
 QUIET = 7.0
 OVERTAKEN = 20.0
 # For an ancestor that is still running. A file can afford to wait for longer, as its end releases everything.
@@ -44,7 +46,8 @@ class Visit:
         """Whether every span that had ended by then has had its chance to arrive."""
         if self.final or self.from_file:
             return self.brief_wait_over(arrived)
-        return self.now >= min(self.project.last_arrived + QUIET, arrived + OVERTAKEN)
+        longest = RUNNING if self.now < self.project.last_disorder + RUNNING else OVERTAKEN
+        return self.now >= min(self.project.last_arrived + QUIET, arrived + longest)
 
     def descendants_in(self, span: Span) -> bool:
         return self.from_file or (span.whole and self.brief_wait_over(span.arrived)) or self.stragglers_in(span.arrived)
@@ -55,4 +58,6 @@ class Visit:
     def rest_in(self, arrived: float) -> bool:
         """Whether to stop waiting for a span that ends later. Once the root is here, it can only be a straggler."""
         root = self.trace.root
-        return self.long_wait_over(arrived) or (root is not None and self.stragglers_in(max(arrived, root.arrived)))
+        if root is not None and self.from_file:
+            return self.brief_wait_over(root.arrived)
+        return self.long_wait_over(arrived) or (root is not None and self.now >= self.project.last_arrived + QUIET)
