@@ -10,6 +10,7 @@ MAX_SPANS = 64
 PEAK_LAG_SECONDS = 8.0
 PEAK_SPANS = 24
 MIN_MEASUREMENTS = 3
+DOUBT_A_CHUNK = 0.4
 # The first moments of output may hold all that was made while thinking.
 WARM_UP_SECONDS = 0.5
 # Events this close together are one chunk, of at most a beat's length, that was made in the time before it.
@@ -57,11 +58,18 @@ class Meter(Struct, omit_defaults=True):
     owed: float = 0.0
     repaid: float = 0.0
     peak: float | None = None
+    # How far the peak may be too low, as a share, because few chunks went into it.
+    doubt: float = 0.0
 
     @property
     def gap(self) -> float | None:
         """The usual seconds between two events with output."""
         return 1 / self.arrivals.rate if self.arrivals.rate else None
+
+    @property
+    def _usual_gap(self) -> float:
+        """The mean seconds between two chunks."""
+        return self.whole.seconds / self.measurements
 
     def add(self, tokens: float, gap: float | None, usual: float | None) -> Tally | None:
         """Take the tokens made in `gap` seconds. Returns the beat that this ends, without any backlog in it."""
@@ -102,8 +110,8 @@ class Meter(Struct, omit_defaults=True):
 
     def _settle(self, tokens: float, gap: float, usual: float) -> float:
         """How many of these tokens only make up for a pause."""
-        surplus, usual_gap = tokens - usual * gap, self.whole.seconds / self.measurements
-        if tokens < usual * gap / 2 or (surplus < 0 and gap > PAUSE_GAPS * usual_gap):
+        surplus = tokens - usual * gap
+        if tokens < usual * gap / 2 or (surplus < 0 and gap > PAUSE_GAPS * self._usual_gap):
             self.owed = min(self.owed - surplus, usual * MAX_OWED_SECONDS)
         elif surplus < usual * gap / 4:
             self.owed *= max(0.0, 1 - gap / FORGIVE_SECONDS)
@@ -129,4 +137,6 @@ class Meter(Struct, omit_defaults=True):
             settled -= 1
             lag += spans[settled].seconds
         if self.measurements >= MIN_MEASUREMENTS:
-            self.peak = max(each.rate for each in spans[max(0, settled - PEAK_SPANS) : settled]) or None
+            known = spans[max(0, settled - PEAK_SPANS) : settled]
+            self.peak = max(each.rate for each in known) or None
+            self.doubt = DOUBT_A_CHUNK * min(1.0, self._usual_gap / sum(each.seconds for each in known))

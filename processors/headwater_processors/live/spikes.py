@@ -107,7 +107,7 @@ class SpikeWatch(Struct, omit_defaults=True):
             return of_agent
         # A stream that starts slowly and then reaches the agent's ordinary speed has not spiked.
         peak = max(self.meter.peak, usual.low or 0.0)
-        own = Baseline(peak, peak * rules.spike_ratio, "stream")
+        own = Baseline(peak, max(peak, self.meter.peak * (1 + self.meter.doubt)) * rules.spike_ratio, "stream")
         return of_agent if of_agent and of_agent.threshold < own.threshold else own
 
     def _judge(self, beat: Tally, baseline: Baseline, rules: LiveRules) -> Spike | None:
