@@ -39,12 +39,20 @@ class StageSpec:
 
 AGENTS = StageSpec("agents", Event, {"liveness": "liveness:LivenessProcessor", "live": "live:LiveProcessor"})
 RUNS = StageSpec("runs", Event, {"stalls": "live:StallProcessor", "runs": "runs:RunsProcessor"})
-DRIFT = StageSpec("drift", RunSummary | Notice, {"drift": "drift:DriftProcessor", "anomalies": "runs:AnomalyProcessor"})
+DRIFT = StageSpec(
+    "drift",
+    RunSummary | Notice,
+    {
+        "drift": "drift:DriftProcessor",
+        "anomalies": "runs:AnomalyProcessor",
+        "thresholds": "thresholds:ThresholdProcessor",
+    },
+)
 TRACES = StageSpec("traces", Span, {"traces": "traces:TracesProcessor"})
 STAGES = (AGENTS, RUNS, DRIFT, TRACES)
 DETECTORS = tuple(name for spec in STAGES for name in spec.detectors)
-# Events that steer the pipeline. They say nothing of an agent, so only the runs stage gets them.
-CONTROL_TYPES = frozenset({"accept", "alignment"})
+# Events that say nothing of an agent. Totals leave them out, and they travel only by run.
+CONTROL_TYPES = frozenset({"accept", "alignment", "recording"})
 
 
 class StageState(msgspec.Struct):
@@ -81,7 +89,7 @@ class Stage:
             detector.configure(rules, since)
 
     def offer(self, items: list[Any]) -> None:
-        self._held += items
+        self._held += [item for item in items if item.type != "recording"] if self.spec is RUNS else items
 
     def advance(self, now: float) -> list[Output]:
         """Everything that arrived up to `now` has been offered: process it, and fire the timers."""

@@ -31,7 +31,7 @@ class _StrictEvent(Event, kw_only=True, forbid_unknown_fields=True, gc=False):
     ts: Annotated[datetime, Meta(tz=True)] | float  # type: ignore[assignment]
     deadline: None = None
     extra: None = None
-    arrived: None = None  # type: ignore[assignment]
+    arrived: Annotated[float, Meta(ge=0, le=0)] = NOT_ARRIVED
 
 
 _STRICT = msgspec.json.Decoder(_StrictEvent)
@@ -90,7 +90,6 @@ def _settle(event: Any) -> Event:
         event.ts = ts = ts.timestamp()
         if not 0 <= ts < LATEST:
             raise ValueError("ts is out of range")
-    event.arrived = NOT_ARRIVED
     if event.error_class or event.params or event.score or (event.capability is None and event.type in PULSE_TYPES):
         check_event(event)
     return event  # type: ignore[no-any-return]

@@ -22,7 +22,7 @@ EventType = Literal[
     "run_start", "run_end", "step", "llm_call", "tool_call", "handoff",
     "start", "tokens", "tool_start", "tool_end", "error", "finish", "sample",
     "goal", "plan", "memory", "verification", "recovery", "approval", "checkpoint", "change",
-    "accept", "alignment",
+    "accept", "alignment", "recording",
 ]  # fmt: skip
 StreamState = Literal["idle", "thinking", "active", "waiting", "complete", "stuck", "hallucinating"]
 Strategy = Literal["retry", "backoff", "alternate_tool", "alternate_model", "restore", "replan", "escalate", "abort"]
@@ -163,4 +163,6 @@ FIELDS_BY_TYPE: dict[str, tuple[str, ...]] = {
     "accept": ("id", "reason"),
     # The embedding model's answer for the step `id`. It is ours, so totals leave it out.
     "alignment": ("id", "alignment"),
+    # Part `count` of `total` of the recording entry `id`, with its text in `detail`. It is only stored.
+    "recording": ("id", "count", "total"),
 }  # fmt: skip

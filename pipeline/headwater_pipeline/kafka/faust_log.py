@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 import faust
 from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import IllegalStateError
 from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 from faust.transport.drivers.aiokafka import ensure_aiokafka_TP
@@ -13,6 +15,16 @@ from faust.types import TP
 log = logging.getLogger(__name__)
 
 _COMMIT_SECONDS = 2.0
+
+
+class _Forgetful(dict[TP, int | None]):
+    def __getitem__(self, place: TP) -> int | None:
+        return None
+
+
+def deliver_repeats(app: faust.App) -> None:
+    """Faust drops any record before the last that it read, which can undo a seek. Call this before it starts."""
+    app.consumer._read_offset = _Forgetful()  # type: ignore[attr-defined]
 
 
 class FaustLog:
@@ -33,7 +45,9 @@ class FaustLog:
 
     async def seek(self, offset: int) -> None:
         if self._steerable():
-            await self._app.consumer.seek(self._place, offset)
+            # Plain `seek` would touch the consumer from the wrong thread. A rebalance may begin meanwhile.
+            with suppress(IllegalStateError, TimeoutError):
+                await self._app.consumer.seek_wait({self._place: offset})
 
     async def commit(self, offset: int) -> None:
         """The checkpoint decides where reading resumes. The commit only shortens the way, so it is not awaited."""

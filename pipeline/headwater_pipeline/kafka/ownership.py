@@ -19,6 +19,8 @@ from headwater_processors.processor import Output
 log = logging.getLogger(__name__)
 
 _SEEK_AGAIN_SECONDS = 3.0
+# After a rebalance, Faust goes back to the last commit. Reading this many records again is quicker than a seek.
+_READ_THROUGH = 200
 
 
 class Log(Protocol):
@@ -147,7 +149,8 @@ class Owned:
             if needed:
                 log.error("%s: Kafka has deleted %d records that were never read", self._labels, offset - needed)
             return True
-        await self._seek()
+        if not needed - _READ_THROUGH <= offset < needed:
+            await self._seek()
         return False
 
     async def _seek(self) -> None:

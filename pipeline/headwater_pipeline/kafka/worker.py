@@ -15,6 +15,7 @@ from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.heartbeat import Heartbeat
 from headwater_pipeline.kafka.config import KafkaConfig
 from headwater_pipeline.kafka.faust_app import create_app
+from headwater_pipeline.kafka.faust_log import deliver_repeats
 from headwater_pipeline.kafka.intake import Intake
 from headwater_pipeline.kafka.partition import Detecting
 from headwater_pipeline.kafka.stages import FaustStages
@@ -90,6 +91,7 @@ class Worker:
 
     async def _run_faust(self) -> None:
         self._app.finalize()
+        deliver_repeats(self._app)
         await self._app.start()
         while not (self._app.should_stop or self._app.crashed):
             await asyncio.sleep(_WATCH_SECONDS)
