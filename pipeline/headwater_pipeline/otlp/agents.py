@@ -11,7 +11,7 @@ _NAME_KEYS = (
 _GRAPH_FIELDS = ("langgraph_checkpoint_ns", "lc_agent_name", "langgraph_step", "thread_id")
 # Where instrumentations that do not use one JSON attribute put LangGraph's metadata.
 _GRAPH_PREFIXES = ("traceloop.association.properties.", "langsmith.metadata.")
-_GRAPH_KEYS = [(prefix + field, field) for prefix in _GRAPH_PREFIXES for field in _GRAPH_FIELDS]
+_GRAPH_KEYS = {prefix + field: field for prefix in _GRAPH_PREFIXES for field in _GRAPH_FIELDS}
 # A node that runs tools for whoever called the model last.
 _TOOL_NODE = re.compile(r"(?:.*[_ -])?(?:tools?|tool_?node|tool_executor)|action", re.IGNORECASE)
 # Agent spans named after a method: `writer._execute_core`, `CodeAgent.run`, `agent_run [writer]`, `writer.agent`.
@@ -42,7 +42,9 @@ def _read_workflow_step(span: Span, attributes: Attributes) -> None:
 def _graph_metadata(attributes: Attributes) -> Attributes:
     if "metadata" in attributes:
         return as_object(attributes["metadata"])
-    return {field: attributes[key] for key, field in _GRAPH_KEYS if key in attributes}
+    if attributes.keys().isdisjoint(_GRAPH_KEYS):
+        return {}
+    return {field: attributes[key] for key, field in _GRAPH_KEYS.items() if key in attributes}
 
 
 def _read_graph(span: Span, graph: Attributes, attributes: Attributes) -> bool:

@@ -96,7 +96,7 @@ def to_span(raw: RawSpan, origin: Origin) -> Span:
         read_model_call(span, raw)
     elif span.kind in ("tool", "handoff"):
         read_tool_call(span, raw)
-    elif span.kind == "agent":
+    elif span.kind == "agent" and span.graph_step is None:
         read_setup(span, raw)
     return span
 

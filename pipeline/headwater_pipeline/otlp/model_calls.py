@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
@@ -50,6 +51,10 @@ _RESPONSE_ID = re.compile(r'"id": ?"((?:chatcmpl|resp|msg)[-_][\w-]{1,100})"')
 _VOLATILE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?|\d\d?:\d\d(?::\d\d)?|[0-9a-f]{8}-[0-9a-f-]{27}")
 _SYSTEM_ROLES = ("system", "developer")
 _MAX_TOOLS = 128
+_NUMBERED_TOOLS = [
+    [pattern.format(number) for number in range(_MAX_TOOLS)]
+    for pattern in ("llm.tools.{}.tool.json_schema", "llm.request.functions.{}.name")
+]
 
 
 def has_usage(attributes: Attributes) -> bool:
@@ -134,12 +139,13 @@ def _fingerprint(prompt: str) -> str:
 def _tool_names(attributes: Attributes) -> list[str]:
     offered = as_list(first(attributes, "gen_ai.tool.definitions", "gen_ai.agent.tools", "ai.prompt.tools"))
     offered = offered[:_MAX_TOOLS]
-    for pattern in ("llm.tools.{}.tool.json_schema", "llm.request.functions.{}.name"):
-        while len(offered) < _MAX_TOOLS and (key := pattern.format(len(offered))) in attributes:
-            offered.append(attributes[key])
-    names = set()
-    for tool in map(parsed, offered):
-        name = text(as_object(tool.get("function")) or tool, "name") if type(tool) is dict else tool
-        if type(name) is str and name:
-            names.add(name[:128])
-    return sorted(names)
+    for keys in _NUMBERED_TOOLS:
+        if keys[0] in attributes:
+            offered = [attributes[key] for key in takewhile(attributes.__contains__, keys)]
+    return sorted({name for tool in offered if (name := _tool_name(tool))})
+
+
+def _tool_name(tool: Any) -> str | None:
+    tool = parsed(tool)
+    name = text(as_object(tool.get("function")) or tool, "name") if type(tool) is dict else tool
+    return name[:128] if type(name) is str else None
