@@ -98,9 +98,11 @@ def test_a_wrong_clock_causes_no_finding(wrong, skew):
     assert driver.summaries[0].wall_ms == pytest.approx(5000)
 
 
-def test_an_outage_is_not_an_absence():
+@pytest.mark.parametrize("ender", ["a", "b"])
+def test_an_outage_is_not_an_absence(ender):
     driver = play(event("goal", deadline=START + 100), hand("a", "b"))
-    driver.processor.process([replace(e, arrived=START + 2000) for e in script(step("b", at=20), end(at=21))])
+    delayed = script(step("b", at=20), end(agent=ender, at=21))
+    driver.processor.process([replace(each, arrived=START + 2000) for each in delayed])
     assert driver.until(START + 2000).wait(10).codes == []
 
 

@@ -14,8 +14,8 @@ _LIVE_SECONDS = 60.0
 def on_run_clock(run: Run, event: Event) -> Event:
     """For an event whose lag differs from the run's by more than the tolerance.
 
-    That is a wrong clock if the agent is new to the run and either side is live or ahead. Otherwise it is a real
-    gap in a backfill, or a late event.
+    That is a wrong clock if the agent is new to the run, either side is live or ahead, and no delay explains it.
+    Otherwise it is a real gap in a backfill, or a late event.
     """
     offset = run.offsets.get(event.agent) if run.offsets else None
     if offset is None:
@@ -23,7 +23,9 @@ def on_run_clock(run: Run, event: Event) -> Event:
         if run.pending:
             run.lag = run.pending[-1].arrived - run.pending[-1].ts
         offset = lag - run.lag
-        if abs(offset) < TOLERANCE_SECONDS or min(lag, run.lag) > _LIVE_SECONDS or _is_known(run, event.agent):
+        # An outage delays events too, but cannot date one before its run began.
+        plausible = offset > -TOLERANCE_SECONDS and event.ts > run.summary.started_at - TOLERANCE_SECONDS
+        if plausible or min(lag, run.lag) > _LIVE_SECONDS or _is_known(run, event.agent):
             run.lag = lag
             return event
         run.offsets = run.offsets or {}

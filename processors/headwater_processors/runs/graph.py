@@ -17,6 +17,9 @@ def draw(summary: RunSummary, parents: dict[str, str | None] | None, handed: Con
     """Link `summary.graph`, and derive the rest. `handed` holds `sender\\0receiver` for each handoff that was sent."""
     turns = summary.graph
     turns.sort(key=_BY_TIME)
+    if parents is None and _is_relay(turns):
+        _draw_relay(summary)
+        return
     families: dict[int | None, list[int]] = (
         {None: list(range(len(turns)))} if parents is None else _nest(turns, parents)
     )
@@ -39,9 +42,32 @@ def draw(summary: RunSummary, parents: dict[str, str | None] | None, handed: Con
         summary.parallel_efficiency = min(1.0, sum([branch.duration_ms for branch in branches]) / capacity)
 
 
+def _is_relay(turns: list[Turn]) -> bool:
+    reached = 0.0
+    for turn in turns:
+        if turn.started_at < reached:
+            return False
+        reached = turn.ended_at
+    return True
+
+
+def _draw_relay(summary: RunSummary) -> None:
+    """The commonest shape, one turn after another, at a fraction of the cost."""
+    seconds = 0.0
+    for index, turn in enumerate(summary.graph):
+        turn.after = (index - 1,) if index else ()
+        seconds += turn.ended_at - turn.started_at
+        summary.route.append(turn.agent)
+        summary.critical_path.append(index)
+    summary.critical_path_ms = round(seconds * 1000, 3)
+
+
 def _nest(turns: list[Turn], parents: dict[str, str | None]) -> dict[int | None, list[int]]:
     """Group turns by the turn that they ran inside, directly or through a tool call."""
     by_span = {turn.span_id: index for index, turn in enumerate(turns) if turn.span_id}
+    if parents is None and _is_relay(turns):
+        _draw_relay(summary)
+        return None
     families: dict[int | None, list[int]] = {None: []}
     for index, turn in enumerate(turns):
         span = turn.parent_id

@@ -77,8 +77,7 @@ class RunsProcessor:
                 self._state.wakes.set(key, arrived + self._lateness)
             pending.append(event)
             if len(pending) > MAX_PENDING:
-                self._judge.at = arrived
-                self._release(run, MAX_PENDING // 2, sorted(map(_TS, pending))[MAX_PENDING // 2])
+                self._make_room(run)
 
     def tick(self, now: float) -> None:
         state = self._state
@@ -97,8 +96,11 @@ class RunsProcessor:
         for key, run in list(state.runs.items()):
             self._judge.at = now
             if run.pending:
-                self._release(run, len(run.pending), math.inf)
-            self._wake(key, run, now, now)
+                self._release(run, len(run.pending))
+            if run.end:
+                self._close_ended(key, run, now)
+            else:
+                self._watch(key, run, now, now)
             if key in state.runs:
                 self._judge.at = now
                 ending.settle_without_end(run, None, self._judge)
@@ -158,18 +160,23 @@ class RunsProcessor:
         state.runs[key] = run
         return run
 
-    def _release(self, run: Run, ripe: int, newest: float) -> None:
-        """Apply the first `ripe` pending events up to the time `newest`, with every other that is earlier."""
-        pending = run.pending
-        if ripe == len(pending):
-            events, run.pending = pending, []
+    def _release(self, run: Run, ripe: int) -> None:
+        """Apply the first `ripe` pending events, and with them every other that is earlier than one of those."""
+        events = run.pending
+        if ripe == len(events):
+            run.pending = []
         else:
-            events = [event for event in pending[:ripe] if event.ts <= newest]
-            events += [event for event in pending[ripe:] if event.ts < newest]
-            run.pending = [e for index, e in enumerate(pending) if e.ts > newest or (e.ts == newest and index >= ripe)]
-        if events:
-            events.sort(key=_TS)
-            fold(run, events, self._judge)
+            newest, rest = max(map(_TS, events[:ripe])), events[ripe:]
+            run.pending = [event for event in rest if event.ts >= newest]
+            events = events[:ripe] + [event for event in rest if event.ts < newest]
+        events.sort(key=_TS)
+        fold(run, events, self._judge)
+
+    def _make_room(self, run: Run) -> None:
+        events = sorted(run.pending, key=_TS)
+        run.pending = sorted(events[MAX_PENDING // 2 :], key=_ARRIVED)
+        self._judge.at = run.last_arrived
+        fold(run, events[: MAX_PENDING // 2], self._judge)
 
     def _wake(self, key: str, run: Run, now: float, horizon: float) -> None:
         """Do what is due for a run. Nothing that arrived by `horizon` can still be overtaken."""
@@ -178,7 +185,7 @@ class RunsProcessor:
         horizon += 1e-6
         if ripe := bisect_right(pending, horizon, key=_ARRIVED):
             judge.at = min(now, pending[ripe - 1].arrived + lateness)
-            self._release(run, ripe, math.inf if ripe == len(pending) else max(map(_TS, pending[:ripe])))
+            self._release(run, ripe)
         end = run.end
         if end is None:
             self._watch(key, run, now, horizon)
@@ -214,7 +221,7 @@ class RunsProcessor:
     def _close_ended(self, key: str, run: Run, at: float) -> None:
         self._judge.at = at
         if run.pending:
-            self._release(run, len(run.pending), math.inf)
+            self._release(run, len(run.pending))
         if run.end is None:
             self._state.wakes.set(key, at)
             return
