@@ -71,6 +71,22 @@ def test_deep_nesting_is_refused():
     assert decode_request(b'{"resourceSpans":' + b"[" * 10**5, JSON)[1]
 
 
+def field(number, content):
+    size, prefix = len(content), bytearray([number << 3 | 2])
+    while size >= 0x80:
+        prefix.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*prefix, size]) + content
+
+
+def test_millions_of_empty_things_are_refused():
+    crowded = [field(2, b"") * 10**7, field(2, field(13, b"") * 2 * 10**6) * 5]
+    bodies = [(field(1, field(2, spans)), PROTOBUF) for spans in crowded] + [(b"[" + b"{}," * 10**7 + b"{}]", JSON)]
+    for body, encoding in bodies:
+        spans, (bad,) = decode_request(body, encoding)
+        assert (spans, "smaller batches" in bad.reason) == ([], True)
+
+
 def mutate(value, chance):
     """Replace, drop or copy one thing somewhere inside."""
     places = []

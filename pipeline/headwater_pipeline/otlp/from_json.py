@@ -15,6 +15,9 @@ _SNAKE = re.compile(r"_([a-z])")
 
 def read_json(body: bytes) -> list[Batch]:
     """Raises ValueError if the request is broken. A broken span costs only itself."""
+    # An attribute takes 17 bytes for each bracket. Millions of denser ones would only fill memory.
+    if len(body) > 2**21 and body.count(b"{") + body.count(b"[") > max(10**6, len(body) // 12):
+        raise TooLarge
     request = _load(body)
     if not isinstance(request, dict):
         raise ValueError("an OTLP request is a JSON object with resourceSpans")

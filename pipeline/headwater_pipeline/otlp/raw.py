@@ -13,7 +13,9 @@ MAX_REQUEST_SPANS = 100_000
 
 class TooLarge(ValueError):
     def __init__(self) -> None:
-        super().__init__(f"more than {MAX_REQUEST_SPANS} spans in one request: send smaller batches")
+        super().__init__(
+            f"more than {MAX_REQUEST_SPANS} spans, or a million attributes, in one request: send smaller batches"
+        )
 
 
 class RawSpan(NamedTuple):
