@@ -54,7 +54,7 @@ def count_series(store: Store, project: str | None = None) -> int:
     """How many series have a baseline."""
     of_project = "1" if project is None else "project = {project:String}"
     rows = store.query(
-        "SELECT sum(learned) AS series FROM (SELECT argMax(arrayCount(each -> each IS NOT NULL, center), at) AS learned "
+        "SELECT sum(learned) AS series FROM (SELECT argMax(arrayCount(x -> x IS NOT NULL, center), at) AS learned "
         f"FROM drift_baselines_stored WHERE {of_project} GROUP BY project, task_type, component)",
         {"project": project or ""},
     )
@@ -110,7 +110,8 @@ def get_series(
     scope = {"project": project, "task_type": name.task_type, "component": name.component}
     scope_and_place = scope | {"place": POSITION[name.kind][name.metric.name] + 1}
     rows = store.query(
-        "SELECT toUnixTimestamp64Micro(ended_at) / 1e6 AS at, run_id, figures[{component:String}][{place:UInt8}] AS value "
+        "SELECT toUnixTimestamp64Micro(ended_at) / 1e6 AS at, run_id, "
+        "figures[{component:String}][{place:UInt8}] AS value "
         "FROM drift_points_stored WHERE project = {project:String} AND task_type = {task_type:String} "
         f"AND {_within('ended_at')} ORDER BY project DESC, task_type DESC, ended_at DESC LIMIT {MAX_RUNS + 1}",
         scope_and_place | _span(since, until),

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from operator import itemgetter
 
 from headwater_processors.drift.baseline import Baseline
 from headwater_processors.drift.changes import Change
 from headwater_processors.drift.state import Place, Signal
-from headwater_processors.drift.window import Context, Window, shift_between
+from headwater_processors.drift.window import MIN_BEFORE, Context, Window, shift_between
 from headwater_schemas.drift import METRICS
 
 # A CUSUM is examined from this far below the threshold, as it is tuned to one size of shift and the test is not.
-SCREEN_BELOW = 4.5
+SCREEN_BELOW = 4.0
 # This many runs in a row can be a hiccup, however wild they are.
 _BURST = 3
 _BURST_ALLOWANCE = 3.5
+_RATE_BURST_ALLOWANCE = 6.0
 _HUGE_RUNS = 5
-_LOAD_ERRORS = 1.5
+_LONGEST_SHIFT = 150
+_LOAD_ERRORS = 2.0
 # A canary is tested once on a few series, not after every run on all of them.
 _CANARY_DISCOUNT = 2.5
 _CANARY_TESTS_UNTIL = 200
@@ -28,6 +31,7 @@ def examine(context: Context, place: Place, direction: int) -> Signal | None:
     runs, values = component.values(place.position, series.since)
     if baseline is None or len(values) < _HUGE_RUNS:
         return None
+    runs, values = runs[-_LONGEST_SHIFT:], values[-_LONGEST_SHIFT:]
     scores = baseline.scores(values)
     fits = baseline.profile(scores, direction)
     start = fits.index(max(fits))
@@ -37,16 +41,34 @@ def examine(context: Context, place: Place, direction: int) -> Signal | None:
     doubt = _LOAD_ERRORS * _relative_error(baseline, len(values)) if place.metric.family == "time" else 0.0
     if len(values) < _HUGE_RUNS or direction * scale.effect(baseline.center, after * math.exp(-direction * doubt)) < 1:
         return None
-    lasting = baseline.evidence(_without_burst(scores, direction), direction) >= threshold - _BURST_ALLOWANCE
+    # For a rate, the three runs of a burst are most of the evidence that a real shift has at first.
+    allowance = _BURST_ALLOWANCE if scale.trimmed else _RATE_BURST_ALLOWANCE
+    lasting = baseline.evidence(_without_burst(scores, direction), direction) >= threshold - allowance
     huge = all(
         _is_far(baseline, value, direction) and abs(scale.effect(baseline.center, value)) >= 2
         for value in values[-_HUGE_RUNS:]
     )
     if not (huge or (evidence >= threshold and lasting)):
         return None
-    return Signal(
-        place, direction, baseline, scale, runs[start], after, evidence, len(values), sum(scores) / len(scores)
-    )
+    mean_score = sum(scores) / len(scores)
+    signal = Signal(place, direction, baseline, scale, runs[start], after, evidence, len(values), mean_score)
+    return signal if _holds_in_order_of_start(context, signal) else None
+
+
+def _holds_in_order_of_start(context: Context, signal: Signal) -> bool:
+    """When a batch drains or traffic stops, its longest runs end last. That looks like a shift only in order of ends."""
+    project, direction = context.project, signal.direction
+    runs, values = project.history(signal, project.series_at(signal.place).since)
+    starts = [project.mark(run).started_at for run in runs]
+    if max(starts[: -signal.runs], default=0.0) <= min(starts[-signal.runs :]):
+        return True
+    values = [value for _, value in sorted(zip(starts, values, strict=True), key=itemgetter(0))]
+    fits = signal.baseline.profile(signal.baseline.scores(values), direction)
+    split = max(MIN_BEFORE, fits.index(max(fits)))
+    if len(values) - split < _HUGE_RUNS:
+        return False
+    shift = shift_between(values[:split], values[split:], signal.scale)
+    return shift.direction == direction and shift.evidence >= context.threshold - _BURST_ALLOWANCE
 
 
 def examine_canary(context: Context, change: Change) -> Iterator[Signal]:

@@ -38,6 +38,11 @@ class Change(Struct):
     def canary(self) -> bool:
         return self.beside >= 3
 
+    def repeats(self, other: "Change") -> bool:
+        """It is the same release, seen again: by another task type, or as an event and in the runs."""
+        same = (self.component, self.what, self.after) == (other.component, other.what, other.after)
+        return same and (self.ts == other.ts or (self.task_type, self.source) != (other.task_type, other.source))
+
 
 class Variant(Struct, array_like=True):
     """One value of one setting. Times are counts of the agent's runs."""

@@ -245,7 +245,6 @@ def _suspect(moved: list[Difference], broken: list[Difference], changes: list[Co
         if (each.kind == "handoff" and sender in wrote) or (name in fed and not (name in changed and name in wrote)):
             continue
         size = abs(math.log1p(max(-0.99, each.size))) if each.relative else 2 * abs(each.size)
-        # Where a changed agent is also fed a shifted payload, an agent with stable input is the likelier source.
         sizes[name] = max(sizes.get(name, 0.0), size)
     failing = {each.component for each in broken}
     largest = max(sizes.values(), default=0.0)
@@ -261,7 +260,7 @@ def _headline(comparison: Comparison) -> str:
     pair, suspect = f"from {comparison.base} to {comparison.target}", comparison.suspect
     if comparison.verdict == "too_few_runs":
         base_runs, target_runs = comparison.runs
-        return f"Too few runs to judge {pair}: {base_runs} and {target_runs} comparable, and each side needs {ENOUGH_RUNS}."
+        return f"Too few runs to judge {pair}: {base_runs} and {target_runs} comparable, of {ENOUGH_RUNS} needed each."
     whats = " and ".join(dict.fromkeys(each.what for each in comparison.changes if each.component == suspect))
     cause = f"{suspect}'s {whats} change" if whats else f"a shift in {suspect}, which has no recorded change"
     if comparison.verdict == "regression":

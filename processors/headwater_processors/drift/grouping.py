@@ -3,9 +3,9 @@
 from typing import Literal
 
 from headwater_processors.drift.diagnosis import diagnose
-from headwater_processors.drift.state import Incident, Signal
+from headwater_processors.drift.state import Incident, Project, Signal
 from headwater_processors.drift.walk import Graph
-from headwater_processors.drift.window import Context, Profile, Window
+from headwater_processors.drift.window import MIN_BEFORE, Context, Profile, Window
 
 MAX_INCIDENTS = 20
 # Log likelihood ratios. Two signals began together if one onset costs them no more than this.
@@ -27,21 +27,35 @@ def assign(context: Context, signal: Signal, can_wait: bool) -> Incident | Liter
     if min(disagreements) <= _SAME_ONSET or len(incidents) >= MAX_INCIDENTS:
         return nearest
     onsets = [incident.onset for incident in incidents]
-    if any(abs(onset - signal.onset) < 10 for onset in onsets):
-        return min(incidents, key=lambda incident: abs(incident.onset - signal.onset))
+    closest = min(incidents, key=lambda incident: abs(incident.onset - signal.onset))
+    if _are_close(project, *sorted((closest.onset, signal.onset))):
+        return closest
     window = Window(context, signal.onset, onsets, signal.canary)
     shift = window.shift(signal.place)
     novelty = shift.evidence if shift and shift.direction == signal.direction and shift.effect >= 0.7 else 0.0
     if novelty < _SURELY_OLD:
         return nearest
     diagnosis = diagnose(context, [signal], signal, onsets)
-    if diagnosis.trigger is None:
-        for incident in incidents:
-            if _is_spreading(window, incident, signal, diagnosis.root):
-                return incident
+    for incident in incidents:
+        if diagnosis.trigger is None and _is_spreading(window, incident, signal, diagnosis.root):
+            return incident
+        # A rare task type meets a release long after the common ones did.
+        if diagnosis.trigger and incident.diagnosis.trigger and diagnosis.trigger.repeats(incident.diagnosis.trigger):
+            return incident
+    harmful = [incident for incident in incidents if incident.harmful]
+    if signal.is_harm and harmful and not diagnosis.clear and diagnosis.trigger is None:
+        return harmful[-1]
     if novelty >= _SURELY_NEW:
         return "new"
     return "wait" if can_wait else "new" if novelty >= (_SURELY_NEW + _SURELY_OLD) / 2 else nearest
+
+
+def _are_close(project: Project, earlier: int, later: int) -> bool:
+    """Where runs overlap, those from before and after one onset go on ending side by side for a while."""
+    if later - earlier < MIN_BEFORE:
+        return True
+    longest = max(mark.ended_at - mark.started_at for mark in map(project.mark, range(later - 5, later + 5)))
+    return project.remembers(earlier) and project.mark(later).ended_at - project.mark(earlier).ended_at <= longest
 
 
 def _is_spreading(window: Window, incident: Incident, signal: Signal, root: tuple[str, ...]) -> bool:

@@ -80,7 +80,7 @@ class Incidents:
             self._assign(signal, can_wait)
         else:
             # Better is not drift. Failures that come back are, but a quiet hour's speed is not the rule.
-            if former is None and signal.scale.trimmed or self.project.incidents and former is None:
+            if former is None and (signal.scale.trimmed or self.project.incidents):
                 series.former, series.former_until = signal.baseline, ended_at + self.context.rules.settle_after
             self._restart(signal, signal.onset, known=False)
 
@@ -139,13 +139,11 @@ class Incidents:
         if story != incident.reported or project.runs >= incident.next_report:
             incident.reported, incident.next_report = story, project.runs + max(5, age // 4)
             self._report(incident, window)
+        steady_for = project.marks[-1].ended_at - incident.moved_at
         if all(signal.recovery >= review.RECOVERED for signal in defining):
             self._recover(incident)
-        elif not incident.harmful and age >= _MIN_RUNS_TO_SETTLE:
-            if project.marks[-1].ended_at - incident.moved_at >= rules.settle_after:
-                self.accept(
-                    incident, f"It harmed no outcome for {format_duration(rules.settle_after)}, so it is the new level."
-                )
+        elif not incident.harmful and age >= _MIN_RUNS_TO_SETTLE and steady_for >= rules.settle_after:
+            self.accept(incident, f"It harmed no outcome for {format_duration(steady_for)}, so it is the new level.")
 
     def _investigate(self, incident: Incident, others: list[int]) -> Window:
         """Look for companions and the cause, for as long as the runs before the onset are remembered."""

@@ -1,18 +1,20 @@
 """Looking again at an open incident: what else moved with it, how large it is now, and whether it is over."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate
 
 from headwater_processors.drift.measures import ROUTE
 from headwater_processors.drift.state import Incident, Place, Project, Signal
-from headwater_processors.drift.window import Context, Profile, Window
+from headwater_processors.drift.window import MIN_BEFORE, Context, Profile, Window
 from headwater_schemas.drift import METRICS
 
 # Log likelihood ratios. The onset is already known, so these tests need less than the search for one does.
 _HARM_EVIDENCE = 7.0
 _SUPPORT_EVIDENCE = 5.0
 _SAME_ONSET = 4.0
-RECOVERED = 8.0
+RECOVERED = 10.0
 _RECOVERING = 3.0
 _MIN_RECOVERED_RUNS = 6
 
@@ -38,26 +40,31 @@ def companions(context: Context, incident: Incident, window: Window, outcomes_on
 
 def remeasure(project: Project, signal: Signal, onset: int, end: int) -> None:
     """Bring the signal's figures up to date, leaving out the runs since it began to recover, and those from `end`."""
-    runs, values = project.history(signal, min(onset, signal.onset) if signal.confirmed else onset)
+    if signal.onset < onset + MIN_BEFORE:
+        signal.onset = onset
+    runs, values = project.history(signal, signal.onset)
     scores = signal.baseline.scores(values)
-    signal.recovery, shifted = _recovery(scores, signal.mean_score)
+    signal.recovery, shifted = _recovery(scores, signal.mean_score, signal.runs)
     if _is_gone(project, signal, runs):
         signal.recovery = RECOVERED
-    kept = [place for place in range(shifted) if onset <= runs[place] < end]
-    if len(kept) >= 5:
-        span = slice(kept[0], kept[-1] + 1)
-        signal.after, signal.runs = signal.scale.typical(values[span]), len(kept)
-        signal.mean_score = sum(scores[span]) / len(kept)
-        signal.evidence = max(signal.evidence, signal.baseline.evidence(scores[span], signal.direction))
+    count = min(shifted, bisect_left(runs, end))
+    if count >= 5 and signal.direction * (signal.scale.typical(values[:count]) - signal.baseline.center) > 0:
+        signal.after, signal.runs = signal.scale.typical(values[:count]), count
+        signal.mean_score = sum(scores[:count]) / count
+        signal.evidence = max(signal.evidence, signal.baseline.evidence(scores[:count], signal.direction))
 
 
-def _recovery(scores: list[float], shifted_mean: float) -> tuple[float, int]:
+def _recovery(scores: list[float], shifted_mean: float, runs: int) -> tuple[float, int]:
     """The evidence that the latest scores centre on 0 again, not on `shifted_mean`, and how many came before those."""
     if not scores:
         return 0.0, 0
     mean = sum(scores) / len(scores)
     # The floor keeps one ordinary run from ending a shift so large that all its scores are the top one.
-    variance = max(0.4, shifted_mean**2 / 4, sum([score * score for score in scores]) / len(scores) - mean**2)
+    variance = max(0.6, shifted_mean**2 / 4, sum([score * score for score in scores]) / len(scores) - mean**2)
+    # A shift is found when it looks its worst, so its early size is taken with a pinch of salt.
+    shifted_mean = math.copysign(
+        max(abs(shifted_mean) / 2, abs(shifted_mean) - math.sqrt(variance / runs)), shifted_mean
+    )
     sums = list(accumulate([shifted_mean * (shifted_mean / 2 - score) / variance for score in reversed(scores)]))
     best = max(sums)
     count = sums.index(best) + 1

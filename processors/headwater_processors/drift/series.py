@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Container
+from functools import lru_cache
 
 from msgspec import Struct, field
 
@@ -14,7 +15,7 @@ from headwater_schemas.rules.drift import DriftRules
 
 MIN_BASELINE = 20
 # A baseline grows to this many runs and is then fixed, so that a creep cannot carry it along.
-FULL_BASELINE = 200
+FULL_BASELINE = 180
 HISTORY = 250
 NEVER = 2**62
 # A CUSUM above this may be the start of a shift, so its values are not learned yet.
@@ -36,6 +37,8 @@ class Series(Struct, array_like=True):
     # The first run at the present level, and the component's count at which to learn from such runs again.
     since: int = 0
     next_lesson: int = MIN_BASELINE
+    # The last run that the baseline has seen.
+    learned_at: int = 0
     # The level that it left. A return there, before `former_until`, is not drift.
     former: Baseline | None = None
     former_until: float = 0.0
@@ -61,6 +64,12 @@ def tolerant_baseline(values: list[float], scale: Scale) -> Baseline:
     noise = (exact.high - exact.low) / 2.56
     down, up = (max(0.0, 0.6 * scale.margin(exact.center, side) - noise) for side in (-1, 1))
     return exact.widened(down, up) if down or up else exact
+
+
+@lru_cache(maxsize=1024)
+def _constant_baseline(value: float, runs: int, scale: Scale) -> Baseline:
+    """About half of all series never vary, and most of those are 0 or 1."""
+    return tolerant_baseline([value] * runs, scale)
 
 
 class Component(Struct):
@@ -140,13 +149,16 @@ class Component(Struct):
         if max(series.rise, series.fall) > _UNSETTLED:
             return 5
         values = self.values(index, series.since)[1]
-        wanted = min(FULL_BASELINE, max(MIN_BASELINE, known * 3 // 2))
+        wanted = min(FULL_BASELINE, max(MIN_BASELINE, known * 7 // 4))
         if len(values) < wanted:
-            return wanted - len(values) if values else min(self.count, 100)
-        series.use(tolerant_baseline(values, scale), scale)
-        series.constant = values[0] if min(values) == max(values) else None
-        self.stored_at = None
-        return min(len(values) // 2, max(1, FULL_BASELINE - len(values)))
+            return wanted - len(values) if values else min(2 * self.count, 100)
+        if values.count(values[0]) == len(values):
+            series.use(_constant_baseline(values[0], len(values), scale), scale)
+            series.constant = values[0]
+        else:
+            series.use(tolerant_baseline(values, scale), scale)
+        series.learned_at, self.stored_at = self.runs[-1], None
+        return min(len(values) * 3 // 4, max(1, FULL_BASELINE - len(values)))
 
     def _forget(self) -> None:
         old = len(self.runs) - HISTORY

@@ -73,15 +73,8 @@ class Watch:
 
     def add_change(self, change: Change, run_id: str, now: float) -> None:
         changes = self.project.changes
-        # Each task type sees the same release for itself.
-        elsewhere = any(
-            (each.component, each.what, each.after) == (change.component, change.what, change.after)
-            and each.source == change.source == "observed"
-            and each.task_type != change.task_type
-            for each in [each for each in changes if (each.component, each.what) == (change.component, change.what)][
-                -1:
-            ]
-        )
+        earlier = [each for each in changes if (each.component, each.what) == (change.component, change.what)]
+        elsewhere = change.source == "observed" and bool(earlier) and change.repeats(earlier[-1])
         changes.append(change)
         del changes[:-MAX_CHANGES]
         for incident in self.project.incidents:
@@ -157,7 +150,7 @@ class Watch:
                 change = next(
                     (each for each in self.project.changes if (each.run, each.component, each.what) == sought), None
                 )
-                if change is None or not setup.follow(change, number, agent.started_at):
+                if change is None or not setup.follow(change, number, run.started_at):
                     del setup.following[what]
                 elif change.canary and change.served >= change.next_test:
                     canaries.append(change)

@@ -61,7 +61,11 @@ class Shift(NamedTuple):
 
 
 def shift_between(before: list[float], after: list[float], scale: Scale) -> Shift:
-    baseline, typical = Baseline.of(before, scale), scale.typical(after)
+    return _shift_from(Baseline.of(before, scale), after, scale)
+
+
+def _shift_from(baseline: Baseline, after: list[float], scale: Scale) -> Shift:
+    typical = scale.typical(after)
     direction = 1 if typical >= baseline.center else -1
     evidence = baseline.evidence(baseline.scores(after), direction)
     return Shift(baseline.center, typical, direction, abs(scale.effect(baseline.center, typical)), evidence)
@@ -116,8 +120,12 @@ class Window:
         """None if either side has too few values."""
         if place not in self._shifts:
             before, after = self.sides(place)
-            enough = len(before) >= MIN_BEFORE and len(after) >= MIN_AFTER
-            self._shifts[place] = shift_between(before, after, self.context.scale(place)) if enough else None
+            self._shifts[place] = None
+            if len(before) >= MIN_BEFORE and len(after) >= MIN_AFTER:
+                scale = self.context.scale(place)
+                self._shifts[place] = _shift_from(
+                    self._learned(place, before) or Baseline.of(before, scale), after, scale
+                )
         return self._shifts[place]
 
     def shift_of(self, task_type: str, key: str, metric: str) -> Shift | None:
@@ -127,7 +135,14 @@ class Window:
     def signal(self, place: Place, shift: Shift, confirmed: bool) -> Signal:
         before, after = self.sides(place)
         scale = self.context.scale(place)
-        baseline = tolerant_baseline(before, scale)
+        baseline = self._learned(place, before) or tolerant_baseline(before, scale)
         mean_score = sum(baseline.scores(after)) / len(after)
         figures = (shift.after, shift.evidence, len(after), mean_score)
         return Signal(place, shift.direction, baseline, scale, self.onset, *figures, confirmed, self.canary)
+
+    def _learned(self, place: Place, before: list[float]) -> Baseline | None:
+        """Failures are rare, so an outcome's own baseline is used once more runs are behind it than are remembered."""
+        series = self.project.series_at(place)
+        if place.metric.role != "outcome" or self.start or series.learned_at >= self.onset or series.baseline is None:
+            return None
+        return series.baseline if series.baseline.runs > len(before) else None

@@ -93,13 +93,19 @@ def describe(project: Project, incident: Incident) -> dict[str, Any]:
 
 
 def _ranked(project: Project, incident: Incident) -> list[Signal]:
-    def rank(signal: Signal) -> tuple[bool, bool, bool, bool, float]:
+    def rank(signal: Signal) -> tuple[float, ...]:
         is_cause = signal.place.metric.role == "cause" and signal.is_drift
         at_root = is_cause and review.at(project, signal, incident.diagnosis.root)
-        return at_root, signal.is_harm, is_cause, signal.confirmed, signal.effect if at_root else signal.evidence
+        # Time follows from tokens and tool calls, so it comes after them.
+        is_first = at_root and signal.effect >= 1 and signal.place.metric.family != "time"
+        return at_root, signal.is_harm, is_cause, signal.confirmed, is_first, signal.evidence
 
-    shown = [signal for signal in incident.signals if signal.confirmed or signal.is_harm or signal.effect >= 0.8]
+    shown = [signal for signal in incident.signals if signal.confirmed or signal.is_harm or _is_notable(signal)]
     return sorted(shown, key=rank, reverse=True)[:_MAX_SIGNALS]
+
+
+def _is_notable(signal: Signal) -> bool:
+    return signal.effect >= 0.8 and signal.place.metric.role != "outcome"
 
 
 def _choose_examples(project: Project, incident: Incident, signal: Signal) -> None:
@@ -118,6 +124,7 @@ def _choose_examples(project: Project, incident: Incident, signal: Signal) -> No
 
 def _signal_data(project: Project, incident: Incident, signal: Signal) -> SignalData:
     place, metric, before = signal.place, signal.place.metric, signal.baseline.center
+    began_later = signal.onset > incident.onset and project.remembers(signal.onset)
     relative = before != 0 and metric.unit not in ("share", "score")
     return SignalData(
         series=series_name(place.task_type, place.key, metric.name),
@@ -133,7 +140,7 @@ def _signal_data(project: Project, incident: Incident, signal: Signal) -> Signal
         relative=relative,
         evidence=round(math.sqrt(2 * signal.evidence), 1),
         runs=signal.runs,
-        onset=iso(incident.diagnosis.onset_at),
+        onset=iso(project.mark(signal.onset).started_at if began_later else incident.diagnosis.onset_at),
         canary=signal.canary is not None,
     )
 
@@ -162,7 +169,7 @@ def _related(project: Project, incident: Incident) -> list[Change]:
 
 def _moved(signal: SignalData) -> str:
     before, after = (format_value(signal[side], signal["unit"]) for side in ("before", "after"))
-    owner = "" if signal["component"] == "route" else f"{signal['component']}: "
+    owner = "the " if signal["component"] == "route" else f"{signal['component']}'s "
     return f"{owner}{signal['label']} {'rose' if signal['size'] > 0 else 'fell'} from {before} to {after}"
 
 
@@ -175,16 +182,16 @@ def _detail(data: DriftData, is_handoff: bool) -> str:
     first = data["signals"][0]
     task = f"{first['task_type']} " if first["task_type"] else ""
     sentences = [f"{_moved(first)} over {first['runs']} {task}{'canary ' * first['canary']}runs."]
+    root, trigger = data["root"], data["trigger"]
+    if not data["clear_cause"]:
+        sentences.append("No clear cause: no agent or handoff measurably moved with it.")
+    elif data["root_input"] == "stable":
+        sentences.append("The sender's output did not move." if is_handoff else f"The input to {root} did not move.")
+    sentences.append(f"It began with {_change_text(trigger)}." if trigger else "No recorded change explains it.")
     harm = next((each for each in data["signals"][1:] if each["role"] == "outcome"), None)
     if harm and first["role"] != "outcome":
-        sentences.append(f"At the same time, {_moved(harm).replace(': ', chr(39) + 's ', 1)}.")
-    if not data["clear_cause"]:
-        sentences.append("No clear cause: nothing upstream moved with it.")
-    elif data["root_input"] == "stable":
-        sentences.append("The sender's output did not move." if is_handoff else "Its input did not move.")
-    trigger = data["trigger"]
-    sentences.append(f"It began with {_change_text(trigger)}." if trigger else "No recorded change explains it.")
-    return " ".join(sentences)
+        sentences.append(f"With it, {_moved(harm)}.")
+    return " ".join(sentences).replace("the ", "The ", first["component"] == "route")
 
 
 def _next_checks(project: Project, incident: Incident, signals: list[Signal], data: DriftData) -> list[str]:

@@ -1,0 +1,123 @@
+"""Roots, triggers, levels and changes."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from benchmarks.drift_quality import WORLDS, score, trial
+from benchmarks.simulator import FAULTY, HEALTHY
+from headwater_schemas.drift import DriftChange
+from headwater_schemas.run import HandoffFigures
+from tests.support.drift import Chain, Detector
+
+
+def test_simulated_faults_are_traced_and_healthy_streams_are_quiet():
+    worlds = [WORLDS[name] for name in ("fan-out", "cycles", "heavy-tails")]
+    figures = score(trial(kind, 7, runs=320, **worlds[place % 3]) for place, kind in enumerate(HEALTHY + FAULTY))
+    assert min(figures[name] for name in ("root", "trigger", "one finding a fault")) >= 0.9
+    assert figures["harm paged"] >= 0.8
+    assert figures["median delay"] <= 20
+    assert figures["healthy, noted"] <= 0.2
+    assert figures["healthy, warned"] == figures["harmless paged"] == 0
+
+
+@pytest.mark.parametrize(
+    ("shift", "level", "severity"),
+    [
+        ({"tokens": 0.4, "failures": 0.5, "prompt": "p2"}, "critical", "alert"),
+        ({"tool_errors": 0.6, "failures": 0.5}, "drift", "alert"),
+        ({"failures": 0.5}, "candidate", "warn"),
+        ({"tokens": 2, "tool_errors": 0.6}, "candidate", "warn"),
+        ({"slow": 2, "prompt": "p2"}, "watch", "info"),
+    ],
+)
+def test_the_level_follows_the_evidence(shift, level, severity):
+    chain = Chain()
+    [finding] = Detector().feed(chain.runs(100) + chain.runs(50, **shift))
+    assert (finding.data["level"], finding.severity) == (level, severity)
+
+
+def test_a_failing_tool_is_named_with_the_path_to_the_harm():
+    chain = Chain()
+    [finding] = Detector().feed(chain.runs(100) + chain.runs(50, tool_errors=0.6, failures=0.5))
+    assert (finding.code, finding.agent, finding.data["path"]) == ("agent_drift", "writer", ["writer", "checker"])
+    assert finding.data["root_input"] == "stable"
+    assert "tool search" in finding.data["next_checks"][0]
+
+
+def test_an_outcome_alone_has_no_clear_cause():
+    chain = Chain()
+    [finding] = Detector().feed(chain.runs(100) + chain.runs(30, outcome="error"))
+    assert (finding.code, finding.data["clear_cause"], finding.data["confidence"]) == ("route_drift", False, "low")
+    assert "No clear cause" in finding.detail
+
+
+def test_a_route_never_taken_before_is_the_senders_drift():
+    chain = Chain()
+    before = chain.runs(60)
+    extra = HandoffFigures(sender="writer", receiver="lawyer")
+    [finding] = Detector().feed(before + [replace(run, handoffs=[*run.handoffs, extra]) for run in chain.runs(20)])
+    assert (finding.code, finding.data["root"]) == ("route_drift", "writer")
+
+
+@pytest.mark.parametrize(
+    ("agent", "runs_before_onset", "is_trigger"),
+    [("checker", 0, True), ("checker", 8, True), ("writer", 0, True), ("checker", -5, False), ("checker", 60, False)],
+)
+def test_a_trigger_is_at_or_shortly_before_the_onset(agent, runs_before_onset, is_trigger):
+    chain, items = Chain(), []
+    for step in range(140):
+        if step == 100 - runs_before_onset:
+            items.append(chain.notice("change", agent, what="config", after="pool=2"))
+        items.append(chain.run(checker_slow=3 if step >= 100 else 1))
+    [finding] = Detector().feed(items)
+    trigger = finding.data["trigger"]
+    assert finding.data["root"] == "checker"
+    assert (trigger and trigger["component"]) == (agent if is_trigger else None)
+    assert not trigger or trigger["ts"] <= finding.data["onset"]
+
+
+def test_a_change_downstream_is_related_but_no_trigger():
+    chain = Chain()
+    [finding] = Detector().feed([*chain.runs(100), chain.notice("change", "checker"), *chain.runs(30, tokens=2)])
+    assert finding.data["trigger"] is None
+    assert [change["component"] for change in finding.data["related_changes"]] == ["checker"]
+
+
+def test_a_second_incident_on_the_same_agent_is_its_own_finding_and_harm_leads():
+    chain = Chain()
+    runs = chain.runs(100) + chain.runs(60, slow=2) + chain.runs(60, slow=2, tool_errors=0.6, failures=0.5)
+    harmful, harmless = Detector().feed(runs)
+    assert (harmful.severity, harmful.data["signals"][0]["metric"]) == ("alert", "tool_error_rate")
+    assert (harmless.severity, harmless.resolved_at) == ("info", None)
+    assert harmful.impact > harmless.impact
+
+
+def test_one_fault_in_two_task_types_is_one_finding():
+    chain = Chain()
+    runs = [chain.run(tokens=1 + (step >= 200), task_type="ab"[step % 4 == 0]) for step in range(400)]
+    [finding] = Detector().feed(runs)
+    assert {signal["task_type"] for signal in finding.data["signals"]} == {"a", "b"}
+
+
+def test_a_canary_is_one_change_is_judged_apart_and_resolves_when_stopped():
+    chain, rng, detector = Chain(), random.Random(0), Detector()
+    bad = {"prompt": "p2", "tokens": 0.5}
+    [finding] = detector.feed(chain.runs(100) + [chain.run(**(bad if rng.random() < 0.1 else {})) for _ in range(200)])
+    assert [(each.before, each.after) for each in detector.of_type(DriftChange)] == [("p1", "p2")]
+    assert finding.data["trigger"]["canary"]
+    assert finding.data["signals"][0]["size"] == pytest.approx(-0.5, abs=0.1)
+    [finding] = detector.feed(chain.runs(250))
+    assert finding.resolved_at
+
+
+def test_a_rollback_is_a_change_and_a_setting_that_always_varies_is_not():
+    chain, detector = Chain(), Detector()
+    runs = chain.runs(40) + chain.runs(40, prompt="p2") + chain.runs(40)
+    for step, run in enumerate(runs):
+        run.agents["checker"].params = {"seed": step}
+    detector.feed(runs)
+    changes = detector.of_type(DriftChange)
+    assert [each.after for each in changes if each.component == "writer"] == ["p2", "p1"]
+    assert all(int(each.run_id[1:]) < 10 for each in changes if each.component == "checker")

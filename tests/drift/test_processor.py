@@ -1,0 +1,127 @@
+"""Order, backfill, checkpoints, caps and odd input."""
+
+import random
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from headwater_processors.drift import processor
+from headwater_schemas.drift import DriftPoints
+from headwater_schemas.rules import RulesError, parse_rules
+from headwater_schemas.run import AgentFigures, HandoffFigures
+from tests.support.drift import Chain, Detector
+
+DAY = 86400
+
+
+def incident(chain):
+    return chain.runs(80) + chain.runs(60, tokens=0.4, failures=0.5, prompt="p2")
+
+
+def test_a_shuffled_burst_is_judged_in_order_of_ends():
+    runs = incident(Chain())
+    [expected] = Detector().feed(runs)
+    burst = random.Random(0).sample(runs, len(runs))
+    detector, now = Detector(), runs[-1].arrived
+    detector.processor.process([replace(run, arrived=now + step / 100) for step, run in enumerate(burst)])
+    detector.tick(now + 4)
+    assert detector.outputs == []
+    for step in range(10):
+        detector.tick(now + 5 + step / 4)
+    assert [points.run_id for points in detector.of_type(DriftPoints)] == [run.run_id for run in runs]
+    assert [finding.data for finding in detector.findings] == [expected.data]
+
+
+@pytest.mark.parametrize(("tokens_now", "pages"), [(0.4, True), (1, False)])
+def test_backfill_pages_only_if_the_incident_goes_on(tokens_now, pages):
+    chain, detector = Chain(), Detector()
+    past = incident(chain)
+    chain.count += 1000
+    [finding] = detector.feed([replace(run, arrived=chain.now - 60) for run in past])
+    assert finding.historic
+    [finding] = detector.feed(chain.runs(25, tokens=tokens_now, prompt="p2"))
+    assert finding.historic != pages
+
+
+def test_revised_and_unfinished_summaries_are_no_observations():
+    chain, detector = Chain(), Detector()
+    detector.feed([chain.run(revision=2), chain.run(outcome="unfinished")])
+    assert detector.outputs == []
+
+
+def odd_run(chain, rng):
+    def number(kind=float):
+        return rng.choice([None, kind(0), kind(1), kind(10**15), kind(rng.random() * 1000)])
+
+    def agent():
+        amounts = {name: number() for name in ("latency_ms", "llm_ms", "ttft_ms", "tool_ms", "cost_usd")}
+        counts = {
+            name: rng.choice([0, 1, 3]) for name in ("turns", "failed_turns", "llm_calls", "tool_calls", "retries")
+        }
+        setup = {"model": rng.choice([None, "a", "b"]), "params": rng.choice([None, {"t": rng.random()}])}
+        tokens = {"input_tokens": number(int), "output_tokens": number(int)}
+        return AgentFigures(
+            started_at=chain.now - rng.random(), ended_at=chain.now, **amounts, **counts, **setup, **tokens
+        )
+
+    names = rng.sample(["a", "b/c", "route", "-", "x->y"], rng.randint(0, 3))
+    pairs = dict.fromkeys((rng.choice(names), rng.choice([*names, "ghost"])) for _ in names)
+    handoffs = [HandoffFigures(sender=a, receiver=b, payload_tokens=number(int), wait_ms=number()) for a, b in pairs]
+    fields = {"score": rng.choice([None, -5.0, 0.0, 1e15]), "wall_ms": number() or 0.0, "block": rng.random() < 0.1}
+    return chain.run(agents={name: agent() for name in names}, handoffs=handoffs, route=names * 2, **fields)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_odd_runs_raise_nothing_and_restarts_change_nothing(seed):
+    rng, chain, items = random.Random(seed), Chain(seed, pace=[60, 0.5, 4 * 3600, DAY][seed]), []
+    for _ in range(12):
+        traits = {"tokens": rng.choice([0, 0.3, 1, 5]), "failures": rng.choice([0, 1]), "prompt": rng.choice("ab")}
+        odd, task_type = rng.random() < 0.3, rng.choice([None, None, "t"])
+        items += [odd_run(chain, rng) if odd else chain.run(**traits, task_type=task_type) for _ in range(35)]
+        items.append(chain.notice(rng.choice(["change", "accept"]), id=f"drift/{rng.randint(1, 3)}"))
+    steady, restarted = Detector(), Detector()
+    steady.feed(items)
+    for first in range(0, len(items), 23):
+        restarted.feed(items[first : first + 23])
+        restarted.restart()
+    assert steady.findings
+    assert msgspec.json.encode(restarted.outputs) == msgspec.json.encode(steady.outputs)
+
+
+def test_state_stops_growing():
+    chain, detector = Chain(), Detector()
+    sizes = []
+    for _ in range(2):
+        detector.feed(chain.runs(1200))
+        sizes.append(len(detector.processor.snapshot()))
+    assert sizes[1] < 1.15 * sizes[0]
+
+
+def test_the_series_cap_is_reported_and_lifts_when_unused_series_are_forgotten():
+    chain, detector = Chain(), Detector({"max_series": 100})
+    [finding] = detector.feed([chain.run(task_type=f"t{step}") for step in range(30)])
+    assert (finding.code, finding.data["limit"]) == ("cap_reached", 100)
+    for day in range(1, 34):
+        detector.tick(chain.now + day * DAY)
+    assert detector.findings[0].resolved_at
+    assert len(detector.processor.snapshot()) < 300
+
+
+def test_the_project_cap_is_one_finding(monkeypatch):
+    monkeypatch.setattr(processor, "MAX_PROJECTS", 2)
+    findings = Detector().feed([Chain(project=f"p{step}").run() for step in range(9)])
+    assert [(finding.code, finding.project) for finding in findings] == [("cap_reached", "p2")]
+
+
+def test_a_finding_whose_runs_stop_resolves_after_a_month():
+    chain, detector = Chain(), Detector()
+    detector.feed(incident(chain))
+    for day in range(1, 34):
+        detector.tick(chain.now + day * DAY)
+    assert "no run" in detector.findings[0].data["resolution"]
+
+
+def test_an_unknown_metric_in_the_rules_is_an_error():
+    with pytest.raises(RulesError, match="'latncy' is not a drift metric"):
+        parse_rules({"drift": {"ignore": ["latncy"]}})
