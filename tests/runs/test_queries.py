@@ -116,6 +116,7 @@ def test_hourly_totals_agree_with_the_runs_even_when_runs_are_revised(store, mon
     assert [row for query in queries for row in query(store, ALL, ["project"])] == [pytest.approx(row) for row in exact]
 
 
+@pytest.mark.servers
 def test_report_through_a_real_server(tmp_path):
     base = {"agent": "[red]w\x1b", "run_id": "a/../b?", "ts": time.time()}
     failure = {"type": "tool_call", "tool": "search", "args_hash": "x", "status": "error", "duration_ms": 5}

@@ -65,9 +65,6 @@ def _draw_relay(summary: RunSummary) -> None:
 def _nest(turns: list[Turn], parents: dict[str, str | None]) -> dict[int | None, list[int]]:
     """Group turns by the turn that they ran inside, directly or through a tool call."""
     by_span = {turn.span_id: index for index, turn in enumerate(turns) if turn.span_id}
-    if parents is None and _is_relay(turns):
-        _draw_relay(summary)
-        return None
     families: dict[int | None, list[int]] = {None: []}
     for index, turn in enumerate(turns):
         span = turn.parent_id
