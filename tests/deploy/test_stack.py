@@ -60,6 +60,7 @@ def test_a_silent_agent_pages_once_and_resolves_when_it_returns(tmp_path):
             assert stack.poll() is None
             with running(agent):
                 wait_for(lambda: httpx.get(f"{serve}/api/totals").json()["events"], what="the first event")
+                # Only now, or a slow start of the agent would be a silence of its own.
                 check = {"agent": "clerk", "capability": "invoice", "heartbeat": {"every": "8s"}}
                 rules.write_text(json.dumps({"checks": [check]}))
                 assert promql(prometheus, OPEN_SILENT) == []
@@ -70,6 +71,7 @@ def test_a_silent_agent_pages_once_and_resolves_when_it_returns(tmp_path):
             assert (page["status"], alert["labels"]["alertname"]) == ("firing", "silent")
             assert alert["annotations"]["description"] == finding["detail"]
             assert alert["generatorURL"] == f"{serve}/findings/{finding['id']}"
+            assert "clerk" in httpx.get(alert["generatorURL"], timeout=60).raise_for_status().text
             assert wait_for(lambda: promql(prometheus, OPEN_SILENT), what="the gauge") == [
                 ({"project": "default", "agent": "clerk", "code": "silent", "severity": "alert"}, 1)
             ]

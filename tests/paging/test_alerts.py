@@ -3,6 +3,7 @@
 import pytest
 
 from headwater_pipeline.alerts import alertmanager
+from headwater_pipeline.alerts.notifier import Notifier
 from headwater_processors.paging import book
 from headwater_schemas.times import parse_time
 from tests.paging.harness import Paging
@@ -42,9 +43,11 @@ def test_an_alert_is_sent_again_while_open_and_resolved_once(paging, api):
 def test_labels_hold_no_run_id_or_text_and_annotations_count_the_runs(paging, api):
     first = paging.report_run("run-0", detail="Free text.")
     paging.deliver()
+    changed = paging.notifier.changed
     for number in range(1, 1000):
         paging.report_run(f"run-{number}")
     paging.deliver(after=3)
+    assert paging.notifier.changed == changed
     [alert] = firing(api, paging.now)
     assert alert["labels"] == {
         "alertname": "retry_loop",
@@ -109,7 +112,19 @@ def test_an_alert_that_came_and_went_in_an_outage_fires_late(paging, api):
 def test_a_backlog_of_findings_that_are_over_wakes_no_one(paging, api):
     paging.resolve(paging.report("k"))
     paging.deliver()
-    assert api.attempts == 0
+    assert not firing(api, paging.now)
+
+
+def test_an_alert_fired_just_before_a_crash_is_resolved_by_the_replay(paging, api):
+    finding = paging.report("k")
+    paging.deliver()
+    paging.now += 20
+    paging.notifier = Notifier(paging.destinations)
+    paging.notifier.process([finding])
+    paging.resolve(finding)
+    assert firing(api, paging.now)
+    paging.deliver()
+    assert not firing(api, paging.now)
 
 
 def test_a_member_of_a_cluster_that_was_away_does_not_page_again(loop, api):

@@ -49,10 +49,12 @@ class AlertLedger(Struct):
         name = f"{page.key}/{page.severity}/{page.caused_by}"
         earlier = self.name_of_page.pop(page.key, None)
         if page.resolved_at is not None:
-            # With no earlier alert it was over before we saw it open, and there is nothing to wake anyone for.
             if earlier:
                 alert = self.alerts[earlier]
                 alert.page, alert.ends_at = page, now if alert.accepted_at is not None else None
+            else:
+                # Over before we saw it open, so it wakes no one. But a process that crashed may have fired it.
+                self.alerts.setdefault(name, Alert(page, _labels(page), ends_at=now))
             return
         if earlier and earlier != name:
             self.alerts[earlier].ends_at = now

@@ -106,10 +106,14 @@ class Notifier:
 
     def _offer(self, page: Page, now: float) -> None:
         if self._destinations.alertmanagers:
-            self._state.alerts.offer(page, now)
+            alerts = self._state.alerts
+            before = alerts.name_of_page.get(page.key)
+            alerts.offer(page, now)
+            # New text alone is not worth a checkpoint: it changes constantly, and a replay brings it back.
+            if alerts.name_of_page.get(page.key) != before:
+                self._note_change()
         if self._destinations.webhook:
             self._state.notices.offer(page)
-        self._note_change()
 
     def _note_change(self) -> None:
         self.changed += 1
