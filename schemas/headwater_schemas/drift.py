@@ -49,7 +49,7 @@ METRICS: dict[str, tuple[Metric, ...]] = {
     ),
     "handoff": (
         Metric("payload_tokens", "payload tokens", "tokens", "cause", 0, "output"),
-        Metric("payload_ratio", "payload over the sender's output", "ratio", "cause", 0, "payload"),
+        Metric("payload_ratio", "payload over the sender's output", "ratio", "cause", 0, "output"),
         Metric("context_ratio", "receiver's input over the sender's output", "ratio", "echo", 0, "output"),
         Metric("wait_ms", "wait", "ms", "echo", 1, "time"),
         Metric("count", "handoffs a run", "count", "echo", 0, "route"),

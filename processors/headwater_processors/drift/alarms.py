@@ -15,7 +15,7 @@ SCREEN_BELOW = 4.0
 # This many runs in a row can be a hiccup, however wild they are.
 _BURST = 3
 _BURST_ALLOWANCE = 3.5
-_RATE_BURST_ALLOWANCE = 6.0
+_RATE_BURST_ALLOWANCE = 5.5
 _HUGE_RUNS = 5
 _LONGEST_SHIFT = 150
 _LOAD_ERRORS = 2.0
@@ -27,7 +27,7 @@ _CANARY_TESTS_UNTIL = 200
 def examine(context: Context, place: Place, direction: int) -> Signal | None:
     """The signal, if the shift is certain, large enough, and more than a few outliers."""
     component, series = context.project.component(place), context.project.series_at(place)
-    baseline, scale, threshold = series.baseline, context.scale(place), context.threshold
+    baseline, scale, threshold = series.baseline, context.scale(place), context.threshold_of(place.metric)
     runs, values = component.values(place.position, series.since)
     if baseline is None or len(values) < _HUGE_RUNS:
         return None
@@ -68,7 +68,9 @@ def _holds_in_order_of_start(context: Context, signal: Signal) -> bool:
     if len(values) - split < _HUGE_RUNS:
         return False
     shift = shift_between(values[:split], values[split:], signal.scale)
-    return shift.direction == direction and shift.evidence >= context.threshold - _BURST_ALLOWANCE
+    return (
+        shift.direction == direction and shift.evidence >= context.threshold_of(signal.place.metric) - _BURST_ALLOWANCE
+    )
 
 
 def examine_canary(context: Context, change: Change) -> Iterator[Signal]:

@@ -3,13 +3,14 @@
 from typing import Literal
 
 from headwater_processors.drift.diagnosis import diagnose
-from headwater_processors.drift.state import Incident, Project, Signal
+from headwater_processors.drift.state import Diagnosis, Incident, Project, Signal
 from headwater_processors.drift.walk import Graph
 from headwater_processors.drift.window import MIN_BEFORE, Context, Profile, Window
 
 MAX_INCIDENTS = 20
 # Log likelihood ratios. Two signals began together if one onset costs them no more than this.
 _SAME_ONSET = 4.0
+_SAME_ONSET_UNRELATED = 1.5
 # A signal is a second incident if it differs this surely from its own values since the first one began.
 _SURELY_NEW = 11.0
 _SURELY_OLD = 5.0
@@ -18,36 +19,42 @@ _STILL_MOVING = 3.0
 
 def assign(context: Context, signal: Signal, can_wait: bool) -> Incident | Literal["new", "wait"]:
     """`wait` is for a signal that could be either, while more runs can still settle it."""
-    project, incidents = context.project, context.project.incidents
-    if not incidents:
+    project = context.project
+    if not project.incidents:
         return "new"
+    incidents = sorted(project.incidents, key=lambda incident: -incident.onset)
     profile = Profile.of(project, signal)
-    disagreements = [profile.disagreement(Profile.of(project, incident.lead)) for incident in incidents]
-    nearest = incidents[disagreements.index(min(disagreements))]
-    if min(disagreements) <= _SAME_ONSET or len(incidents) >= MAX_INCIDENTS:
-        return nearest
-    onsets = [incident.onset for incident in incidents]
+    costs = [(profile.disagreement(Profile.of(project, incident.lead)), incident) for incident in incidents]
+    for cost, incident in costs:
+        if cost <= (_SAME_ONSET if can_follow(project, incident, signal) else _SAME_ONSET_UNRELATED):
+            return incident
+    nearest = min(costs, key=lambda pair: pair[0])[1]
     closest = min(incidents, key=lambda incident: abs(incident.onset - signal.onset))
-    if _are_close(project, *sorted((closest.onset, signal.onset))):
+    if _are_close(project, *sorted((closest.onset, signal.onset))) or len(incidents) >= MAX_INCIDENTS:
         return closest
-    window = Window(context, signal.onset, onsets, signal.canary)
+    onsets = [incident.onset for incident in incidents]
+    window = Window(context, signal.onset, onsets, signal.canary, local=True)
     shift = window.shift(signal.place)
     novelty = shift.evidence if shift and shift.direction == signal.direction and shift.effect >= 0.7 else 0.0
-    if novelty < _SURELY_OLD:
+    if novelty < _SURELY_OLD and can_follow(project, nearest, signal):
         return nearest
     diagnosis = diagnose(context, [signal], signal, onsets)
-    for incident in incidents:
-        if diagnosis.trigger is None and _is_spreading(window, incident, signal, diagnosis.root):
-            return incident
-        # A rare task type meets a release long after the common ones did.
-        if diagnosis.trigger and incident.diagnosis.trigger and diagnosis.trigger.repeats(incident.diagnosis.trigger):
-            return incident
-    harmful = [incident for incident in incidents if incident.harmful]
-    if signal.is_harm and harmful and not diagnosis.clear and diagnosis.trigger is None:
-        return harmful[-1]
+    if owner := next((each for each in incidents if _explains(window, each, signal, diagnosis)), None):
+        return owner
     if novelty >= _SURELY_NEW:
         return "new"
     return "wait" if can_wait else "new" if novelty >= (_SURELY_NEW + _SURELY_OLD) / 2 else nearest
+
+
+def can_follow(project: Project, incident: Incident, signal: Signal) -> bool:
+    """Whether the incident could have moved this series. Failing calls and slow tools are an agent's own."""
+    metric, names, root = signal.place.metric, project.component(signal.place).names, incident.diagnosis.root
+    if metric.role != "cause" or not incident.diagnosis.clear or names[0] == root[0]:
+        return True
+    graph = Graph(project.tracks[signal.place.task_type])
+    if names[0] in graph.upstream(root[0]):
+        return metric.family in ("output", "input", "route")
+    return graph.reaches(root[0], names[0]) and metric.family not in ("tool errors", "model errors", "retries")
 
 
 def _are_close(project: Project, earlier: int, later: int) -> bool:
@@ -58,13 +65,28 @@ def _are_close(project: Project, earlier: int, later: int) -> bool:
     return project.remembers(earlier) and project.mark(later).ended_at - project.mark(earlier).ended_at <= longest
 
 
-def _is_spreading(window: Window, incident: Incident, signal: Signal, root: tuple[str, ...]) -> bool:
-    """The incident's own cause went further, as in a creep or a widening rollout, and reaches the signal."""
-    lead, known_root = incident.lead, incident.diagnosis.root
-    shift = window.shift(lead.place)
-    if root == known_root and any(each.place[1:] == signal.place[1:] and each.is_drift for each in incident.signals):
+def _explains(window: Window, incident: Incident, signal: Signal, own: Diagnosis) -> bool:
+    """Whether the incident accounts for a signal that began after it. `own` is the signal's diagnosis by itself."""
+    known, lead = incident.diagnosis, incident.lead
+    if own.trigger:
+        # A rare task type meets a release long after the common ones did.
+        return known.trigger is not None and own.trigger.repeats(known.trigger)
+    if not own.clear and (incident.harmful if signal.is_harm else _only_follows(window.project, signal)):
         return True
+    if own.root == known.root and any(
+        each.place[1:] == signal.place[1:] and each.is_drift for each in incident.signals
+    ):
+        return True
+    # Its cause is still moving, as in a creep or a widening rollout.
+    shift = window.shift(lead.place)
     if shift is None or shift.direction != lead.direction or shift.evidence < _STILL_MOVING or shift.effect < 0.3:
         return False
-    below = Graph(window.project.tracks[signal.place.task_type]).downstream(known_root)
-    return root == known_root or not root or signal.place.metric.role != "cause" or root[0] in below
+    return can_follow(window.project, incident, signal)
+
+
+def _only_follows(project: Project, signal: Signal) -> bool:
+    """Of the echoes, only an agent's price and a wait outside a join can move by themselves."""
+    component, metric = project.component(signal.place), signal.place.metric
+    if component.kind == "handoff" and metric.name == "wait_ms":
+        return len(Graph(project.tracks[signal.place.task_type]).senders.get(component.names[1], ())) > 1
+    return metric.role == "echo" and (component.kind, metric.name) != ("agent", "cost_usd")

@@ -7,7 +7,7 @@ from headwater_processors.drift.alarms import examine, examine_canary
 from headwater_processors.drift.changes import Change
 from headwater_processors.drift.diagnosis import diagnose
 from headwater_processors.drift.grouping import assign
-from headwater_processors.drift.series import MIN_BASELINE, Component
+from headwater_processors.drift.series import MIN_BASELINE, NEVER, Component
 from headwater_processors.drift.state import BusyHours, Incident, Place, Signal
 from headwater_processors.drift.window import Context, Window
 from headwater_processors.drift.wording import describe, outline
@@ -20,6 +20,8 @@ _MAX_BUSY_HOURS = 8
 # Harm takes some runs to show, so time alone does not settle a shift.
 _MIN_RUNS_TO_SETTLE = 100
 _MIN_FRESH_RUNS = 5
+# After this many runs, only a new signal or change reopens the question of the cause.
+_SETTLED_DIAGNOSIS = 80
 
 
 class Incidents:
@@ -154,13 +156,16 @@ class Incidents:
             return window
         due = project.runs >= incident.next_diagnosis
         if due and not lead.recovery and window.end > project.runs:
-            incident.diagnosis = diagnose(self.context, incident.signals, lead, others)
+            diagnosis = diagnose(self.context, incident.signals, lead, others)
+            # Evidence can fade as the runs before the onset are forgotten. That does not refute it.
+            incident.diagnosis = diagnosis if diagnosis.clear >= incident.diagnosis.clear else incident.diagnosis
             window = Window(self.context, incident.onset, others, lead.canary)
         thorough = due and len(after) >= MIN_BASELINE // 2 and not lead.recovery
         for signal in list(review.companions(self.context, incident, window, outcomes_only=not thorough)):
             self._attach(incident, signal)
         if due:
-            incident.next_diagnosis = project.runs + max(3, (project.runs - incident.onset) // 2)
+            wait = max(3, (project.runs - incident.onset) // 2)
+            incident.next_diagnosis = project.runs + wait if len(after) < _SETTLED_DIAGNOSIS else NEVER
         return window
 
     def _report(self, incident: Incident, window: Window) -> None:

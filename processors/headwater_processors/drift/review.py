@@ -5,15 +5,16 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate
 
+from headwater_processors.drift.grouping import can_follow
 from headwater_processors.drift.measures import ROUTE
 from headwater_processors.drift.state import Incident, Place, Project, Signal
 from headwater_processors.drift.window import MIN_BEFORE, Context, Profile, Window
 from headwater_schemas.drift import METRICS
 
 # Log likelihood ratios. The onset is already known, so these tests need less than the search for one does.
-_HARM_EVIDENCE = 7.0
+_HARM_EVIDENCE = 6.0
 _SUPPORT_EVIDENCE = 5.0
-_SAME_ONSET = 4.0
+_SAME_ONSET = 3.0
 RECOVERED = 10.0
 _RECOVERING = 3.0
 _MIN_RECOVERED_RUNS = 6
@@ -34,7 +35,10 @@ def companions(context: Context, incident: Incident, window: Window, outcomes_on
                 evidence, effect = (_HARM_EVIDENCE, 1.0) if is_outcome else (_SUPPORT_EVIDENCE, 0.5)
                 if shift and shift.evidence >= evidence and shift.effect >= effect:
                     signal = window.signal(place, shift, confirmed=False)
-                    if Profile.of(project, signal).loss(window.onset) <= _SAME_ONSET:
+                    if (
+                        can_follow(project, incident, signal)
+                        and Profile.of(project, signal).loss(window.onset) <= _SAME_ONSET
+                    ):
                         yield signal
 
 

@@ -33,6 +33,10 @@ class Graph:
         """The agent, then those above it, nearest first."""
         return list(_paths(agent, self._above))
 
+    def reaches(self, sender: str, receiver: str) -> bool:
+        """By any handoffs, the ways back included."""
+        return sender in _paths(receiver, self.senders)
+
     def downstream(self, node: Node) -> dict[str, list[str]]:
         """The path to each agent that the node feeds, an agent itself included."""
         return {agent: [*node[:-1], *path] for agent, path in _paths(node[-1], self._below).items()} if node else {}
@@ -89,16 +93,18 @@ class Walk:
         if len(node) != 1:
             return []
         agent, read = node[0], self._moved("input_tokens", "agent", *node)
+        own = [self._moved(metric, "agent", agent) for metric in ("output_tokens", "latency_ms")]
+        # A ripple in the input does not explain a wave in the output.
+        enough = min(1.0, max((shift.effect / 2 for shift in own if shift), default=0.0))
         feeders: list[Node] = []
         for sender in self.graph.senders.get(agent, ()):
             written = self._moved("output_tokens", "agent", sender)
-            if self._moved("payload_tokens", "handoff", sender, agent):
+            payload = self._shift("payload_tokens", "handoff", sender, agent)
+            unmeasured = payload is None and self._shift("input_tokens", "agent", agent) is None
+            if payload and payload.moved and payload.effect >= enough:
                 feeders.append(self._behind_payload(sender, agent))
-            elif written and (
-                written.direction == read.direction
-                if read
-                else self._shift("payload_tokens", "handoff", sender, agent) is None
-                and self._shift("input_tokens", "agent", agent) is None
+            elif (
+                written and written.effect >= enough and (unmeasured or (read and read.direction == written.direction))
             ):
                 feeders.append((sender,))
             if self._moved("share", "choice", sender, agent):

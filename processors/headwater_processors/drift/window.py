@@ -9,7 +9,7 @@ from headwater_processors.drift.baseline import Baseline
 from headwater_processors.drift.effects import Scale, scale_of
 from headwater_processors.drift.series import NEVER, Component, tolerant_baseline
 from headwater_processors.drift.state import Place, Project, Signal
-from headwater_schemas.drift import POSITION
+from headwater_schemas.drift import POSITION, Metric
 from headwater_schemas.rules.drift import DriftRules
 from headwater_schemas.rules.section import Section
 
@@ -36,6 +36,12 @@ class Context:
     def threshold(self) -> float:
         """It grows with the number of series, so that a larger system raises no more false alarms."""
         return self.rules.evidence + math.log(max(1, self.project.series))
+
+    def threshold_of(self, metric: Metric) -> float:
+        """False alarms are spent where they buy most: on the few causes that a run says only yes or no about."""
+        if metric.role == "echo":
+            return self.threshold + 1
+        return self.threshold - 2 if metric.role == "cause" and metric.unit == "share" else self.threshold
 
     def rules_of(self, component: Component) -> DriftRules:
         """A handoff has the rules of its sender."""
@@ -100,18 +106,27 @@ class Profile(NamedTuple):
 
 
 class Window:
-    """The runs from `onset` against those before it. It stops at other incidents' onsets, on both sides."""
+    """The runs from `onset` against those before it.
 
-    def __init__(self, context: Context, onset: int, others: list[int], canary: int | None = None) -> None:
+    It ends at a later incident's onset. It starts at an earlier one's for the series which that one moved,
+    and for all series if `local`.
+    """
+
+    def __init__(
+        self, context: Context, onset: int, others: list[int], canary: int | None = None, local: bool = False
+    ) -> None:
         self.context, self.project, self.onset, self.canary = context, context.project, onset, canary
         self.start = max((run for run in others if run <= onset - MIN_BEFORE), default=0)
         self.end = min((run for run in others if run >= onset + MIN_BEFORE), default=NEVER)
         self._without = self.project.outside_canary(canary)
+        earlier = [incident for incident in self.project.incidents if incident.onset <= self.start]
+        self._shifted_before = {signal.place for incident in earlier for signal in incident.signals}
+        self._local = local
         self._shifts: dict[Place, Shift | None] = {}
 
     def sides(self, place: Place) -> tuple[list[float], list[float]]:
         component = self.project.component(place)
-        before = component.values(place.position, self.start, self.onset)[1]
+        before = component.values(place.position, self._start(place), self.onset)[1]
         if len(before) < MIN_BEFORE:
             before = component.values(place.position, 0, self.onset)[1]
         return before, component.values(place.position, self.onset, self.end, self._without)[1]
@@ -140,9 +155,20 @@ class Window:
         figures = (shift.after, shift.evidence, len(after), mean_score)
         return Signal(place, shift.direction, baseline, scale, self.onset, *figures, confirmed, self.canary)
 
+    def _start(self, place: Place) -> int:
+        """A series that has changed level, for whatever reason, is compared from there."""
+        since = self.project.series_at(place).since
+        start = self.start if self._local or place in self._shifted_before else 0
+        return max(start, since) if since <= self.onset - MIN_BEFORE else start
+
     def _learned(self, place: Place, before: list[float]) -> Baseline | None:
         """Failures are rare, so an outcome's own baseline is used once more runs are behind it than are remembered."""
         series = self.project.series_at(place)
-        if place.metric.role != "outcome" or self.start or series.learned_at >= self.onset or series.baseline is None:
+        if (
+            place.metric.role != "outcome"
+            or self._start(place)
+            or series.learned_at >= self.onset
+            or series.baseline is None
+        ):
             return None
         return series.baseline if series.baseline.runs > len(before) else None

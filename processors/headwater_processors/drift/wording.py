@@ -15,6 +15,7 @@ _MAX_SIGNALS = 12
 _EXAMPLES = 3
 # A companion was found among many series, so it takes more than being listed to raise a level.
 _STRONG_COMPANION = 10.0
+_STRONG_AT_ROOT = 7.0
 _CHECKS = {
     "output": "Read {root}'s output in {runs}: look for what is missing or added, and for a token limit.",
     "input": "Read what {root} was given in {runs}: its prompt, retrieved context and history.",
@@ -35,16 +36,21 @@ def level_of(project: Project, incident: Incident) -> Level:
         each
         for each in incident.signals
         if each.is_drift and not each.is_harm and each.effect >= 0.8
-        if each.confirmed or each.evidence >= _STRONG_COMPANION
+        if each.confirmed
+        or each.evidence >= (_STRONG_AT_ROOT if _at_root(project, incident, each) else _STRONG_COMPANION)
     ]
     if incident.harmful:
         # Failures cut runs short, so the route's shape does not corroborate them.
         if any(each.place.metric.role == "cause" or each.place.metric.family in ("time", "cost") for each in strong):
             return "critical" if incident.diagnosis.trigger else "drift"
         return "candidate"
-    own = [each for each in strong if each.place.metric.role == "cause"]
-    families = {each.place.metric.family for each in own if review.at(project, each, incident.diagnosis.root)}
+    own = [each for each in strong if _at_root(project, incident, each)]
+    families = {each.place.metric.family for each in own if each.confirmed or each.evidence >= _STRONG_COMPANION}
     return "candidate" if len(families) > 1 else "watch"
+
+
+def _at_root(project: Project, incident: Incident, signal: Signal) -> bool:
+    return signal.place.metric.role == "cause" and review.at(project, signal, incident.diagnosis.root)
 
 
 def outline(project: Project, incident: Incident) -> str:
