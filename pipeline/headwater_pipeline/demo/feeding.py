@@ -13,7 +13,7 @@ from headwater_pipeline.store import StoreError
 from headwater_pipeline.web.services import Services, Unavailable
 from headwater_schemas.decoding import BadInput, decode_lines
 from headwater_schemas.event import Event
-from headwater_schemas.finding import Finding
+from headwater_schemas.finding import Finding, Severity
 
 _BATCH = 2000
 _PACE = 0.25
@@ -41,7 +41,7 @@ async def feed(services: Services, hours: float, seed: int) -> None:
 
 async def news(services: Services) -> AsyncIterator[Finding]:
     """Each warning or alert as it opens, escalates or resolves."""
-    told: dict[str, tuple[str, bool]] = {}
+    told: dict[str, tuple[Severity, bool]] = {}
     while True:
         with suppress(StoreError):
             found = await asyncio.to_thread(

@@ -14,3 +14,13 @@ def rates_since(store: Store, project: str, cursor: int, start: float, limit: in
         "ORDER BY cursor DESC, at DESC LIMIT {limit:UInt32}",
         {"project": project, "start": int(start * 1e6), "cursor": cursor, "limit": limit},
     )[::-1]
+
+
+def rates_between(store: Store, project: str, agent: str, start: float, end: float) -> list[dict[str, Any]]:
+    """`{at, value}` for each status of one agent that had a token rate, oldest first."""
+    return store.query(
+        "SELECT at, token_rate AS value FROM agent_series WHERE project = {project:String} AND agent = {agent:String} "
+        "AND at BETWEEN fromUnixTimestamp64Micro({start:Int64}) AND fromUnixTimestamp64Micro({end:Int64}) "
+        "AND token_rate IS NOT NULL ORDER BY at",
+        {"project": project, "agent": agent, "start": int(start * 1e6), "end": int(end * 1e6)},
+    )

@@ -1,0 +1,73 @@
+"""What needs attention."""
+
+from collections import defaultdict
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from headwater_pipeline.queries.agents import list_agents
+from headwater_pipeline.queries.drift import list_changes
+from headwater_pipeline.queries.findings import list_findings
+from headwater_pipeline.queries.rates import Scope, run_rates, trend
+from headwater_pipeline.queries.surroundings import count_open
+from headwater_pipeline.queries.upkeep import list_rejected
+from headwater_pipeline.web.pages.listing import Ranked, paged, ranked_open
+from headwater_pipeline.web.pages.rendering import Page
+
+
+def overview(request: Request) -> Response:
+    page = Page(request)
+    store, project = page.store, page.project
+    if not page.projects:
+        return page.render(
+            "welcome.html", url=str(request.base_url).rstrip("/"), rejected=list_rejected(store, limit=1)
+        )
+    if len(page.projects) > 1 and not page.asked("project"):
+        return _every_project(page)
+    scope = Scope(project, page.since("24h"))
+    return page.render(
+        "overview.html",
+        counts=count_open(store)[project],
+        ranked=ranked_open(store, project),
+        agents=list_agents(store, project),
+        rates=next(iter(run_rates(store, scope)), None),
+        trend=trend(store, scope, points=40),
+        changes=list_changes(store, project, limit=5),
+        rejected=list_rejected(store, project, limit=1),
+    )
+
+
+def findings(request: Request) -> Response:
+    page = Page(request)
+    state, code = page.asked("state") or "open", page.asked("code")
+    found = paged(
+        request,
+        lambda limit, offset: list_findings(
+            page.store,
+            page.project,
+            state=state,
+            min_severity=page.asked("severity") or "info",
+            codes=[code] if code else [],
+            agent=page.asked("agent"),
+            since=page.since("7d"),
+            limit=limit,
+            offset=offset,
+        ),
+    )
+    return page.render("findings.html", found=found, ranked=[Ranked(each) for each in found.rows], state=state)
+
+
+def _every_project(page: Page) -> Response:
+    agents: defaultdict[str, list[str]] = defaultdict(list)
+    for row in list_agents(page.store):
+        agents[row["project"]].append(row["agent"])
+    counts = count_open(page.store)
+    return page.render(
+        "projects.html",
+        project=None,
+        ordered=sorted(page.projects, key=lambda name: (-counts[name]["alert"], -counts[name]["warn"])),
+        counts=counts,
+        agents=agents,
+        ranked=ranked_open(page.store, None),
+        rates={row["project"]: row for row in run_rates(page.store, Scope(since=page.since("24h")), ["project"])},
+    )

@@ -1,0 +1,75 @@
+"""What every page shares: its project, its range, its links and its templates."""
+
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from headwater_pipeline.queries.advice import headline
+from headwater_pipeline.queries.scope import list_projects, parse_range, require_project
+from headwater_pipeline.web.pages import charts, words
+from headwater_pipeline.web.services import services
+from headwater_schemas.event import DEFAULT_PROJECT
+
+STATIC = Path(__file__).parent / "static"
+
+_FILTERS = ("amount", "shift", "moment", "ago", "lasted", "counted", "label", "arrowed", "value_text")
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {name: getattr(words, name) for name in _FILTERS}
+_templates.filters |= {"headline": headline, "sparkline": charts.sparkline, "segment": lambda text: quote(text, "")}
+
+
+def address(path: str, **query: object) -> str:
+    """Names go in the query, where any character is safe: in a path, `..` and `/` would not be."""
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def render(request: Request, template: str, context: dict[str, Any], status: int = 200) -> HTMLResponse:
+    """Templates get `link(path, **query)`, which stays in the project, and `here(**query)`, which alters this page."""
+    project = context.setdefault("project", None)
+    context.setdefault("projects", [])
+    html = _templates.get_template(template).render(
+        context,
+        asked=request.query_params,
+        link=lambda path, /, **query: address(path, **{"project": project, **query}),
+        here=lambda **query: address(request.url.path, **{**request.query_params, "page": None, **query}),
+    )
+    return HTMLResponse(html, status, {"cache-control": "no-store"})
+
+
+class Page:
+    """One request for a page of one project. Building it blocks, and raises NotFound for an unknown project."""
+
+    def __init__(self, request: Request, project: str | None = None) -> None:
+        self._request = request
+        self.store = services(request).store
+        self.projects = list_projects(self.store)
+        named = project or self.asked("project")
+        if named not in self.projects:
+            require_project(self.store, named)
+        self.project = named or (
+            DEFAULT_PROJECT if DEFAULT_PROJECT in self.projects else min(self.projects, default="")
+        )
+
+    def asked(self, name: str) -> str | None:
+        return self._request.query_params.get(name) or None
+
+    def since(self, default: str) -> float | None:
+        """The start of `?range=`. Raises BadQuery."""
+        seconds = parse_range(self.asked("range") or default)
+        return None if seconds is None else max(0.0, time.time() - seconds)
+
+    def render(self, template: str, **context: Any) -> HTMLResponse:
+        shared = {"project": self.project or None, "projects": self.projects}
+        return render(self._request, template, shared | context)
