@@ -2,8 +2,9 @@
 
     python -m benchmarks.otlp [--phoenix PYTHON]
 
-PYTHON is the interpreter of an environment that has arize-phoenix. Both servers get the same OpenInference spans,
-captured from LangGraph and the OpenAI Agents SDK, in protobuf requests of 512 over one loopback connection.
+PYTHON is the interpreter of an environment that has arize-phoenix and 'opentelemetry-instrumentation>=0.55b0'.
+Both servers get the same OpenInference spans, captured from LangGraph and the OpenAI Agents SDK, in protobuf requests
+of 512 over one loopback connection.
 """
 
 import argparse
@@ -138,6 +139,8 @@ def measure_phoenix(python: str, spans: int) -> Result:
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300) as client,
     ):
         wait_for(lambda: process.poll() is not None or client.get("/healthz").is_success, timeout=600)
+        if process.poll() is not None:
+            raise SystemExit("Phoenix did not start")
 
         def all_there() -> bool:
             reply = client.post("/graphql", json={"query": "{ projects { edges { node { recordCount } } } }"}).json()

@@ -83,6 +83,14 @@ def test_a_stated_handoff_that_comes_very_late_is_not_counted_again():
     assert totals(stage.events())["handoffs"] == [["first", "second", 1]]
 
 
+def test_a_turn_that_comes_after_its_run_ended_still_hands_off():
+    root = span("app", 0, 9)
+    call, first = worked("first", 0, 2, root)
+    stage = Live().send(request(first, *worked("second", 3, 4, root), root)).wait(30)
+    stage.send(request(call)).wait(10)
+    assert totals(stage.events())["handoffs"] == [["first", "second", 1]]
+
+
 def test_the_same_arguments_hash_alike_inside_changing_envelopes():
     def search(number, query):
         arguments = {"input_str": query, "inputs": {"query": query}, "metadata": {"langgraph_step": number}}

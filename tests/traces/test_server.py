@@ -34,9 +34,10 @@ def totals_of(server, project):
 def send_captures(server):
     """Each to a project of its own, shuffled and repeated, and some of them compressed."""
     chance = random.Random(5)
-    requests = [(name, body) for name in TRUTH for body in capture(name)]
-    requests += chance.sample(requests, len(requests) // 3)
-    chance.shuffle(requests)
+    requests = []
+    for name in TRUTH:
+        bodies = capture(name) + chance.sample(capture(name), len(capture(name)) // 2)
+        requests += [(name, body) for body in chance.sample(bodies, len(bodies))]
     for number, (name, body) in enumerate(requests):
         headers = JSON | {"x-headwater-project": name} | ({"content-encoding": "gzip"} if number % 2 else {})
         reply = server.post("/v1/traces", content=gzip.compress(body) if number % 2 else body, headers=headers)

@@ -32,6 +32,7 @@ def infer_handoffs(visit: Visit, run: Run, turns: list[Turn]) -> None:
             sources = {host.agent: host.started_at}
         else:
             sources = _predecessors(run, turn)
+        turn.follows = bool(sources)
         if not sources or turn.agent in sources or _stated(run, None, turn.agent, min(sources.values()), turn.ended_at):
             continue
         for number, (source, since) in enumerate(sources.items()):

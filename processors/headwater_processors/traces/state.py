@@ -86,6 +86,8 @@ class Turn(Struct, array_like=True, gc=False):
     arrived: float
     # The tool or other agent's turn that it ran inside. None until its handoff has been looked for.
     inside: str | None = None
+    # Whether a turn before it was found. If not, it is looked for again when an earlier turn comes late.
+    follows: bool = False
 
 
 class Handoff(Struct, array_like=True, gc=False):

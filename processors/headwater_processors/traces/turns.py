@@ -36,6 +36,9 @@ def count_turn(visit: Visit, span: Span) -> None:
     if len(run.turns) >= MAX_TURNS:
         infer_handoffs(visit, run, [turn for turn in run.turns[: MAX_TURNS // 2] if turn.inside is None])
         del run.turns[: MAX_TURNS // 4]
+    for later in run.turns:
+        if not later.follows and later.started_at >= span.ended_at:
+            later.inside = None
     run.turns.append(Turn(agent, span.trace_id, span.span_id, span.started_at, span.ended_at, span.arrived))
     if run.last_turn is None or span.ended_at >= run.last_turn.ended_at:
         run.last_turn = span
