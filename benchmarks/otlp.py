@@ -2,7 +2,10 @@
 
     python -m benchmarks.otlp [--phoenix PYTHON]
 
-PYTHON is the interpreter of an environment that has arize-phoenix and 'opentelemetry-instrumentation>=0.55b0'.
+PYTHON is the interpreter of an environment with Phoenix, which starts only with these two bounds:
+
+    pip install arize-phoenix==20.26.1 'opentelemetry-instrumentation>=0.55b0' 'opentelemetry-sdk<1.46'
+
 Both servers get the same OpenInference spans, captured from LangGraph and the OpenAI Agents SDK, in protobuf requests
 of 512 over one loopback connection.
 """
