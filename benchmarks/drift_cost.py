@@ -58,7 +58,7 @@ def main(total: int) -> int:
         if done in (total // 10, total):
             held.append(reachable_bytes(processor))
             print(
-                f"{done:>9,} runs: {held[-1] / 1024:,.0f} KiB held, {len(processor.snapshot()) / 1024:,.0f} KiB a checkpoint"
+                f"{done:>9,} runs: {held[-1] / 1024:,.0f} KiB, checkpoint {len(processor.snapshot()) / 1024:,.0f} KiB"
             )
     loads = spent / total / (len(events) / 2000) / (loading / (total / _BATCH))
     print(f"{spent / total * 1e6:.0f} CPU µs a run, or {loads:.1f} orjson.loads an event")

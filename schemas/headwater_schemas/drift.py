@@ -13,6 +13,7 @@ from headwater_schemas.record import Record
 DRIFT_CODES = ("agent_drift", "handoff_drift", "route_drift")
 
 Level = Literal["critical", "drift", "candidate", "watch"]
+RootInput = Literal["stable", "moved", "untested"]
 Unit = Literal["tokens", "ms", "usd", "count", "ratio", "share", "score"]
 # An outcome is what users feel. A cause is a component's own behaviour. An echo mostly follows from other metrics.
 Role = Literal["outcome", "cause", "echo"]
@@ -212,7 +213,7 @@ class DriftData(TypedDict):
     level: Level
     confidence: Literal["high", "medium", "low"]
     # `stable` or `moved` as tested, or `untested` when the root's input is not measured.
-    root_input: Literal["stable", "moved", "untested"]
+    root_input: RootInput
     example_runs: list[str]
     baseline_runs: list[str]
     # Other changes near the onset, which are not the trigger.

@@ -94,6 +94,11 @@ def test_a_second_incident_on_the_same_agent_is_its_own_finding_and_harm_leads()
     assert harmful.impact > harmless.impact
 
 
+def test_a_second_jump_of_the_same_metric_is_its_own_finding():
+    chain = Chain(noise=0.1)
+    assert len(Detector().feed(chain.runs(60) + chain.runs(60, slow=1.6) + chain.runs(15, slow=4))) == 2
+
+
 def test_one_fault_in_two_task_types_is_one_finding():
     chain = Chain()
     runs = [chain.run(tokens=1 + (step >= 200), task_type="ab"[step % 4 == 0]) for step in range(400)]

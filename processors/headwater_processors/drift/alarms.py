@@ -1,11 +1,13 @@
 """From a high CUSUM, or a canary with enough runs, to a signal."""
 
 import math
+import statistics
 from collections.abc import Iterator
 from operator import itemgetter
 
 from headwater_processors.drift.baseline import Baseline
 from headwater_processors.drift.changes import Change
+from headwater_processors.drift.effects import Scale
 from headwater_processors.drift.state import Place, Signal
 from headwater_processors.drift.window import MIN_BEFORE, Context, Window, shift_between
 from headwater_schemas.drift import METRICS
@@ -16,9 +18,12 @@ SCREEN_BELOW = 4.0
 _BURST = 3
 _BURST_ALLOWANCE = 3.5
 _RATE_BURST_ALLOWANCE = 5.5
+_WILD = 2.5
+# An unlucky baseline misleads test after test, so a small one has a higher threshold: by 1 at this size.
+_SMALL_BASELINE = 60
 _HUGE_RUNS = 5
 _LONGEST_SHIFT = 150
-_LOAD_ERRORS = 2.0
+_MOST_LOAD_ERRORS = 2.5
 # A canary is tested once on a few series, not after every run on all of them.
 _CANARY_DISCOUNT = 2.5
 _CANARY_TESTS_UNTIL = 200
@@ -32,23 +37,20 @@ def examine(context: Context, place: Place, direction: int) -> Signal | None:
     if baseline is None or len(values) < _HUGE_RUNS:
         return None
     runs, values = runs[-_LONGEST_SHIFT:], values[-_LONGEST_SHIFT:]
+    threshold += _SMALL_BASELINE / baseline.runs
     scores = baseline.scores(values)
     fits = baseline.profile(scores, direction)
     start = fits.index(max(fits))
     values, scores = values[start:], scores[start:]
     after, evidence = scale.typical(values), baseline.evidence(scores, direction)
-    # Load makes times wander by nearly the minimum effect, so theirs must be beyond it with some certainty.
-    doubt = _LOAD_ERRORS * _relative_error(baseline, len(values)) if place.metric.family == "time" else 0.0
+    doubt = _load_doubt(context, place, runs[start], len(values), baseline) if place.metric.family == "time" else 0.0
     if len(values) < _HUGE_RUNS or direction * scale.effect(baseline.center, after * math.exp(-direction * doubt)) < 1:
         return None
-    # For a rate, the three runs of a burst are most of the evidence that a real shift has at first.
-    allowance = _BURST_ALLOWANCE if scale.trimmed else _RATE_BURST_ALLOWANCE
-    lasting = baseline.evidence(_without_burst(scores, direction), direction) >= threshold - allowance
     huge = all(
         _is_far(baseline, value, direction) and abs(scale.effect(baseline.center, value)) >= 2
         for value in values[-_HUGE_RUNS:]
     )
-    if not (huge or (evidence >= threshold and lasting)):
+    if not (huge or (evidence >= threshold and _outlasts_a_burst(baseline, scale, values, direction, threshold))):
         return None
     mean_score = sum(scores) / len(scores)
     signal = Signal(place, direction, baseline, scale, runs[start], after, evidence, len(values), mean_score)
@@ -56,7 +58,7 @@ def examine(context: Context, place: Place, direction: int) -> Signal | None:
 
 
 def _holds_in_order_of_start(context: Context, signal: Signal) -> bool:
-    """When a batch drains or traffic stops, its longest runs end last. That looks like a shift only in order of ends."""
+    """When a batch drains, its longest runs end last. That looks like a shift only in order of their ends."""
     project, direction = context.project, signal.direction
     runs, values = project.history(signal, project.series_at(signal.place).since)
     starts = [project.mark(run).started_at for run in runs]
@@ -97,20 +99,42 @@ def examine_canary(context: Context, change: Change) -> Iterator[Signal]:
                 yield window.signal(place, shift, confirmed=True)
 
 
-def _without_burst(scores: list[float], direction: int) -> list[float]:
+def _outlasts_a_burst(baseline: Baseline, scale: Scale, values: list[float], direction: int, threshold: float) -> bool:
+    """All of the evidence is there without the three wildest values, and most of it without the worst three in a row."""
+    scores = baseline.scores(values)
     start = max(range(len(scores) - _BURST + 1), key=lambda place: direction * sum(scores[place : place + _BURST]))
-    return scores[:start] + scores[start + _BURST :]
+    remainder = baseline.evidence(scores[:start] + scores[start + _BURST :], direction)
+    if not scale.trimmed:
+        # For a rate, three failures are most of the evidence that a real shift has at first.
+        return remainder >= threshold - _RATE_BURST_ALLOWANCE
+    ordered = sorted(values, reverse=direction > 0)
+    middle = ordered[len(ordered) // 2]
+    wild = sum(max(value, middle) > _WILD * min(value, middle) for value in ordered[:_BURST])
+    tame = baseline.evidence(baseline.scores(ordered[wild:]), direction)
+    return remainder >= threshold - _BURST_ALLOWANCE and tame >= threshold
 
 
 def _is_far(baseline: Baseline, value: float, direction: int) -> bool:
-    """Beyond the band by more than the band is wide, and beyond nearly all of the baseline."""
+    """Beyond the band by more than the band is wide, and in the baseline's outermost bin."""
     width = baseline.high - baseline.low
     if direction > 0:
-        return value > baseline.high + width and baseline.scores([value])[0] > 1.7
-    return value * baseline.high < baseline.low * baseline.low and baseline.scores([value])[0] < -1.7
+        return value > baseline.high + width and value > baseline.cuts[-1]
+    return value * baseline.high < baseline.low * baseline.low and value <= baseline.cuts[0]
 
 
-def _relative_error(baseline: Baseline, runs: int) -> float:
-    """The standard error of the ratio between the typical value of so many runs and the baseline's."""
+def _load_doubt(context: Context, place: Place, onset: int, runs: int, baseline: Baseline) -> float:
+    """How much of a shift in time, as a logarithm, is not counted towards its effect.
+
+    Load makes times wander by nearly the minimum effect, so noise must not tip it over. Load slows every agent:
+    the more that the others slowed too, the more standard errors are taken off.
+    """
     deviation = min(1.0, (baseline.high - baseline.low) / 2.56 / baseline.center) if baseline.center > 0 else 0.0
-    return deviation * math.sqrt(1 / runs + 1 / baseline.runs)
+    error = deviation * math.sqrt(1 / runs + 1 / baseline.runs)
+    if not place.key.startswith("agent/"):
+        return _MOST_LOAD_ERRORS * error
+    shared = []
+    for other in context.project.tracks[place.task_type].of_kind("agent"):
+        usual, values = other.series[place.position].baseline, other.values(place.position, onset)[1]
+        if other.key != place.key and usual and usual.center > 0 and values:
+            shared.append(context.scale(place).typical(values) / usual.center - 1)
+    return min(_MOST_LOAD_ERRORS * error, error + abs(statistics.median(shared or [0.0])))

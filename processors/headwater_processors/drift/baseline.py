@@ -18,7 +18,7 @@ from headwater_processors.drift.effects import Scale
 
 # Shifts of about this many standard deviations are each given a test, and the best one counts.
 TILTS = (0.35, 0.7, 1.2, 2.0, 3.2)
-_QUANTILES = (0.0, 0.015, 0.04, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.96, 0.985, 1.0)
+_QUANTILES = (0.0, 0.04, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.96, 1.0)
 _NORMAL = NormalDist()
 
 
@@ -35,7 +35,10 @@ class Baseline(Struct, frozen=True, array_like=True):
     def of(cls, values: Sequence[float], scale: Scale) -> "Baseline":
         ordered, last = sorted(values), len(values) - 1
         ranks: dict[float, int] = {}
-        for value in dict.fromkeys([ordered[round(share * last)] for share in _QUANTILES]):
+        # How much lies beyond a sample's very extremes is too uncertain to build evidence on.
+        outer = min(2, last // 15)
+        places = [min(last - outer, max(outer, round(share * last))) for share in _QUANTILES]
+        for value in dict.fromkeys([ordered[place] for place in places]):
             below, through = bisect_left(ordered, value), bisect_right(ordered, value)
             if through - below > 1:
                 # Tied values get a bin of their own. The margin is for sums that round differently.

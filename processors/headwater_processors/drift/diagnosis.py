@@ -1,5 +1,7 @@
 """From an incident's signals to its onset, root, path and trigger."""
 
+from msgspec.structs import replace
+
 from headwater_processors.drift.changes import WHATS, Change
 from headwater_processors.drift.state import Diagnosis, Project, Signal
 from headwater_processors.drift.walk import Node, Walk
@@ -9,6 +11,7 @@ from headwater_processors.drift.window import Context, Profile, Window
 _TRIGGER_LEAD = 20
 # An onset is an estimate: a change that fits the data within this log likelihood of the best one is "at" it.
 _ONSET_TOLERANCE = 5.0
+_CARRIED = ("output", "input", "route", "tools")
 
 
 def diagnose(context: Context, signals: list[Signal], lead: Signal, other_onsets: list[int]) -> Diagnosis:
@@ -35,7 +38,9 @@ def diagnose(context: Context, signals: list[Signal], lead: Signal, other_onsets
     chose = any(each.place.key.startswith("choice/") and walk.start(each.place) == root for each in signals)
     routing = len(root) == 1 and (chose or walk.routing_effect(*root) > 0) and not _moved_itself(walk, root, signals)
     path = _path(walk, root, signals)
-    return Diagnosis(root, walk.task_type, clear, routing, walk.root_input(root), path, trigger, onset, onset_at)
+    # A copy, since the change itself goes on being updated.
+    trigger = replace(trigger, excluded=[]) if trigger else None
+    return Diagnosis(root, clear, routing, walk.root_input(root), path, trigger, onset, onset_at)
 
 
 def _is_timely(project: Project, change: Change, onset: int, profile: Profile) -> bool:
@@ -51,7 +56,11 @@ def _root(walk: Walk, signals: list[Signal], timely: list[Change]) -> Node | Non
     causes = causes or [(place, shift.evidence) for place, shift in walk.search()]
     explained: dict[Node, float] = {}
     starts = [(walk.start(place), evidence) for place, evidence in causes]
-    sources = {start: walk.sources(start) for start, _ in starts}
+    # Only sizes and routes are handed on. Failing or slow calls lead upstream only if a signal is there too.
+    carried = {
+        walk.start(place) for place, _ in causes if place.metric.family in _CARRIED or place.metric.name == "latency_ms"
+    }
+    sources = {start: walk.sources(start) if start in carried else [start] for start, _ in starts}
     for source in (source for found in sources.values() for source in found):
         below = walk.graph.downstream(source)
         explained[source] = sum(weight for start, weight in starts if source in sources[start] or start[0] in below)

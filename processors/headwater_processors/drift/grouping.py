@@ -1,11 +1,12 @@
 """Whether a new signal belongs to an open incident, or starts one."""
 
+from bisect import bisect_left
 from typing import Literal
 
 from headwater_processors.drift.diagnosis import diagnose
 from headwater_processors.drift.state import Diagnosis, Incident, Project, Signal
 from headwater_processors.drift.walk import Graph
-from headwater_processors.drift.window import MIN_BEFORE, Context, Profile, Window
+from headwater_processors.drift.window import MIN_BEFORE, Context, Profile, Window, shift_between
 
 MAX_INCIDENTS = 20
 # Log likelihood ratios. Two signals began together if one onset costs them no more than this.
@@ -15,6 +16,10 @@ _SAME_ONSET_UNRELATED = 1.5
 _SURELY_NEW = 11.0
 _SURELY_OLD = 5.0
 _STILL_MOVING = 3.0
+_STEP_EVIDENCE = 9.0
+_STEP_EFFECT = 1.4
+_STEP_RUNS = 25
+_GROWING = ("output", "input", "time", "cost")
 
 
 def assign(context: Context, signal: Signal, can_wait: bool) -> Incident | Literal["new", "wait"]:
@@ -73,6 +78,14 @@ def _explains(window: Window, incident: Incident, signal: Signal, own: Diagnosis
         return known.trigger is not None and own.trigger.repeats(known.trigger)
     if not own.clear and (incident.harmful if signal.is_harm else _only_follows(window.project, signal)):
         return True
+    if (
+        _is_creep(window, incident)
+        and signal.place.metric.family in _GROWING
+        and can_follow(window.project, incident, signal)
+    ):
+        return True
+    if not (known.trigger and known.trigger.canary) and _is_step(window, signal):
+        return False
     if own.root == known.root and any(
         each.place[1:] == signal.place[1:] and each.is_drift for each in incident.signals
     ):
@@ -82,6 +95,27 @@ def _explains(window: Window, incident: Incident, signal: Signal, own: Diagnosis
     if shift is None or shift.direction != lead.direction or shift.evidence < _STILL_MOVING or shift.effect < 0.3:
         return False
     return can_follow(window.project, incident, signal)
+
+
+def _is_creep(window: Window, incident: Incident) -> bool:
+    """Its lead was still moving away between its own onset and the window's."""
+    lead = incident.lead
+    runs, values = window.project.history(lead, incident.onset)
+    values = values[: bisect_left(runs, window.onset)]
+    half = len(values) // 2
+    if half < MIN_BEFORE or incident.diagnosis.trigger:
+        return False
+    shift = shift_between(values[:half], values[half:], lead.scale)
+    return shift.direction == lead.direction and shift.evidence >= _STILL_MOVING and shift.effect >= 0.3
+
+
+def _is_step(window: Window, signal: Signal) -> bool:
+    """It jumped from its last few values, which a creep does not."""
+    before, after = window.sides(signal.place)
+    if signal.place.metric.role != "cause" or not before or not after:
+        return False
+    shift = shift_between(before[-_STEP_RUNS:], after[:_STEP_RUNS], signal.scale)
+    return shift.effect >= _STEP_EFFECT and shift.evidence >= _STEP_EVIDENCE
 
 
 def _only_follows(project: Project, signal: Signal) -> bool:

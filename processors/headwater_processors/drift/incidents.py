@@ -2,13 +2,15 @@
 
 import math
 
+from msgspec.structs import replace
+
 from headwater_processors.drift import review
 from headwater_processors.drift.alarms import examine, examine_canary
 from headwater_processors.drift.changes import Change
 from headwater_processors.drift.diagnosis import diagnose
 from headwater_processors.drift.grouping import assign
 from headwater_processors.drift.series import MIN_BASELINE, NEVER, Component
-from headwater_processors.drift.state import BusyHours, Incident, Place, Signal
+from headwater_processors.drift.state import BusyHours, Diagnosis, Incident, Place, Signal
 from headwater_processors.drift.window import Context, Window
 from headwater_processors.drift.wording import describe, outline
 from headwater_processors.findings import FindingBook
@@ -141,7 +143,7 @@ class Incidents:
         if story != incident.reported or project.runs >= incident.next_report:
             incident.reported, incident.next_report = story, project.runs + max(5, age // 4)
             self._report(incident, window)
-        steady_for = project.marks[-1].ended_at - incident.moved_at
+        steady_for = min(self.now, project.marks[-1].ended_at) - incident.moved_at
         if all(signal.recovery >= review.RECOVERED for signal in defining):
             self._recover(incident)
         elif not incident.harmful and age >= _MIN_RUNS_TO_SETTLE and steady_for >= rules.settle_after:
@@ -158,7 +160,8 @@ class Incidents:
         if due and not lead.recovery and window.end > project.runs:
             diagnosis = diagnose(self.context, incident.signals, lead, others)
             # Evidence can fade as the runs before the onset are forgotten. That does not refute it.
-            incident.diagnosis = diagnosis if diagnosis.clear >= incident.diagnosis.clear else incident.diagnosis
+            if diagnosis.clear >= incident.diagnosis.clear:
+                incident.diagnosis = _keeping_onset(incident.diagnosis, diagnosis)
             window = Window(self.context, incident.onset, others, lead.canary)
         thorough = due and len(after) >= MIN_BASELINE // 2 and not lead.recovery
         for signal in list(review.companions(self.context, incident, window, outcomes_only=not thorough)):
@@ -197,3 +200,9 @@ class Incidents:
         for signal in released:
             self.project.component(signal.place).stored_at = None
         return released
+
+
+def _keeping_onset(old: Diagnosis, new: Diagnosis) -> Diagnosis:
+    """The step that best fits a creep moves later as the creep goes on. Its start does not."""
+    is_same = new.root == old.root and new.trigger is None
+    return replace(new, onset=old.onset, onset_at=old.onset_at) if is_same and new.onset > old.onset + 20 else new

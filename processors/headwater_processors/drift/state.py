@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -11,7 +11,7 @@ from headwater_processors.drift.baseline import Baseline
 from headwater_processors.drift.changes import Change, Setup
 from headwater_processors.drift.effects import Scale
 from headwater_processors.drift.series import Component, Series
-from headwater_schemas.drift import METRICS, Metric
+from headwater_schemas.drift import METRICS, Metric, RootInput
 
 
 class RunMark(Struct, array_like=True, gc=False):
@@ -96,10 +96,9 @@ class Signal(Struct):
 class Diagnosis(Struct):
     # An agent, the two ends of a handoff, or nothing for the whole route.
     root: tuple[str, ...] = ()
-    task_type: str = ""
     clear: bool = False
     routing: bool = False
-    root_input: Literal["stable", "moved", "untested"] = "untested"
+    root_input: RootInput = "untested"
     path: list[str] = field(default_factory=list)
     trigger: Change | None = None
     onset: int = 0

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from headwater_processors.drift.measures import component_key
 from headwater_processors.drift.state import Place, Track
 from headwater_processors.drift.window import Shift, Window
-from headwater_schemas.drift import METRICS
+from headwater_schemas.drift import METRICS, RootInput
 
 # An agent, the two ends of a handoff, or nothing for the whole route.
 Node = tuple[str, ...]
@@ -114,8 +114,8 @@ class Walk:
             feeders += [(other,) for other in self.graph.upstream(agent)[1:] if self.routing_effect(other)]
         return feeders
 
-    def root_input(self, node: Node) -> str:
-        """`stable`, `moved` or `untested`. A handoff's input is its sender's output."""
+    def root_input(self, node: Node) -> RootInput:
+        """A handoff's input is its sender's output."""
         if len(node) == 2:
             tested = [self._shift("output_tokens", "agent", node[0])]
         else:

@@ -41,7 +41,7 @@ class Context:
         """False alarms are spent where they buy most: on the few causes that a run says only yes or no about."""
         if metric.role == "echo":
             return self.threshold + 1
-        return self.threshold - 2 if metric.role == "cause" and metric.unit == "share" else self.threshold
+        return self.threshold - 1.8 if metric.role == "cause" and metric.unit == "share" else self.threshold
 
     def rules_of(self, component: Component) -> DriftRules:
         """A handoff has the rules of its sender."""

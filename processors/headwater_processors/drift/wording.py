@@ -56,7 +56,7 @@ def _at_root(project: Project, incident: Incident, signal: Signal) -> bool:
 def outline(project: Project, incident: Incident) -> str:
     """What the finding says apart from its numbers. When this changes, it is revised at once."""
     found = incident.diagnosis
-    trigger = found.trigger and (found.trigger.component, found.trigger.ts, found.trigger.what)
+    trigger = found.trigger and (found.trigger.component, found.trigger.ts, found.trigger.what, found.trigger.canary)
     return repr((found.root, found.routing, trigger, level_of(project, incident), incident.historic))
 
 
@@ -71,7 +71,7 @@ def describe(project: Project, incident: Incident) -> dict[str, Any]:
         clear_cause=found.clear,
         path=list(found.path),
         onset=iso(found.onset_at),
-        trigger=found.trigger and _change_data(found.trigger),
+        trigger=_change_data(found.trigger) if found.trigger else None,
         signals=[_signal_data(project, incident, signal) for signal in signals],
         level=level,
         confidence="low"
@@ -101,7 +101,7 @@ def describe(project: Project, incident: Incident) -> dict[str, Any]:
 def _ranked(project: Project, incident: Incident) -> list[Signal]:
     def rank(signal: Signal) -> tuple[float, ...]:
         is_cause = signal.place.metric.role == "cause" and signal.is_drift
-        at_root = is_cause and review.at(project, signal, incident.diagnosis.root)
+        at_root = is_cause and _at_root(project, incident, signal)
         # Time follows from tokens and tool calls, so it comes after them.
         is_first = at_root and signal.effect >= 1 and signal.place.metric.family != "time"
         return at_root, signal.is_harm, is_cause, signal.confirmed, is_first, signal.evidence
