@@ -22,6 +22,14 @@ def test_a_regression_leads_with_the_change_behind_it():
     assert output.low < -0.5 < output.high < -0.3
 
 
+def test_of_two_changed_agents_the_one_that_fails_and_outgrew_its_input_leads():
+    chain = Chain(noise=0.05)
+    base, target = chain.runs(40), chain.runs(40, tokens=2, failures=0.6)
+    for run in target:
+        run.agents["checker"].output_tokens *= 3
+    assert compared(base, target, PROMPT, DECOY).suspect == "checker"
+
+
 def test_a_change_in_the_mix_of_tasks_is_no_difference():
     chain = Chain()
 

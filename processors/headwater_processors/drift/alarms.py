@@ -100,7 +100,7 @@ def examine_canary(context: Context, change: Change) -> Iterator[Signal]:
 
 
 def _outlasts_a_burst(baseline: Baseline, scale: Scale, values: list[float], direction: int, threshold: float) -> bool:
-    """All of the evidence is there without the three wildest values, and most of it without the worst three in a row."""
+    """The evidence holds without the three wildest values, and mostly without the worst three in a row."""
     scores = baseline.scores(values)
     start = max(range(len(scores) - _BURST + 1), key=lambda place: direction * sum(scores[place : place + _BURST]))
     remainder = baseline.evidence(scores[:start] + scores[start + _BURST :], direction)

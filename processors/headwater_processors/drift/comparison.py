@@ -21,6 +21,8 @@ _RISK = 0.05
 _MIN_OUTCOME_LOSS = 0.02
 # A shift is listed from this share of the smallest effect that drift reports.
 _MIN_EFFECT = 0.5
+# Every run of an agent has a value of this metric.
+_TOOL_CALLS = next(metric for metric in METRICS["agent"] if metric.name == "tool_calls")
 
 Verdict = Literal["regression", "changed", "same", "too_few_runs"]
 
@@ -130,10 +132,6 @@ def _add_untaken_choices(values: _Values, other: _Values) -> None:
                 values[key, metric].setdefault(task_type, [0.0] * len(seen))
 
 
-# Every run of an agent has a value of this metric.
-_TOOL_CALLS = next(metric for metric in METRICS["agent"] if metric.name == "tool_calls")
-
-
 def _differences(base: _Values, target: _Values) -> list[Difference]:
     _add_untaken_choices(base, target)
     _add_untaken_choices(target, base)
@@ -212,6 +210,8 @@ def _difference(key: str, metric: Metric, task_type: str | None, estimate: _Esti
     if _is_amount(metric):
         bounds = [math.expm1(min(50.0, bound)) for bound in bounds]
         before, after = (max(0.0, math.exp(side) - _offset(metric)) for side in (before, after))
+    elif metric.unit == "share":
+        bounds = [max(-1.0, min(1.0, bound)) for bound in bounds]
     size, low, high = (round(bound, 4) for bound in bounds)
     if metric.role == "outcome":
         matters = abs(size) >= _MIN_OUTCOME_LOSS
@@ -234,26 +234,30 @@ def _difference(key: str, metric: Metric, task_type: str | None, estimate: _Esti
 
 
 def _suspect(moved: list[Difference], broken: list[Difference], changes: list[ConfigChange]) -> str | None:
+    """Of the components that moved by more than their input did: one that fails, one that changed, the largest."""
     causes = [each for each in moved if each.role == "cause" and each.verdict != "better"]
-    changed = {change.component for change in changes}
-    fed = {each.component.rpartition("->")[2] for each in causes if each.metric == "payload_tokens"}
-    wrote = {each.component for each in causes if each.metric == "output_tokens"}
-    sizes: dict[str, float] = {}
+    wrote = {each.component: _magnitude(each) for each in causes if each.metric == "output_tokens"}
+    received: dict[str, float] = defaultdict(float)
+    for each in causes:
+        if each.metric == "payload_tokens":
+            receiver = each.component.rpartition("->")[2]
+            received[receiver] = max(received[receiver], _magnitude(each))
+    sizes: dict[str, float] = defaultdict(float)
     for each in causes:
         sender = each.component.partition("->")[0]
         name = sender if each.kind == "choice" else each.component
-        if (each.kind == "handoff" and sender in wrote) or (name in fed and not (name in changed and name in wrote)):
-            continue
-        size = abs(math.log1p(max(-0.99, each.size))) if each.relative else 2 * abs(each.size)
-        sizes[name] = max(sizes.get(name, 0.0), size)
-    failing = {each.component for each in broken}
-    largest = max(sizes.values(), default=0.0)
-
-    def rank(name: str) -> tuple[bool, bool, bool, float]:
-        return name not in fed or sizes[name] == largest, name in failing, name in changed, sizes[name]
-
+        # Shifts fade as they travel, so an agent that moved less than its input only passed one on.
+        passed_on = sender in wrote if each.kind == "handoff" else wrote.get(name, 0.0) < received[name]
+        if not passed_on:
+            sizes[name] = max(sizes[name], _magnitude(each))
+    failing, changed = {each.component for each in broken}, {change.component for change in changes}
+    large = [name for name, size in sizes.items() if size >= max(sizes.values()) / 2]
     only_change = changes[0].component if len(changed) == 1 and broken else None
-    return max(sizes, key=rank, default=only_change)
+    return max(large, key=lambda name: (name in failing, name in changed, sizes[name]), default=only_change)
+
+
+def _magnitude(difference: Difference) -> float:
+    return abs(math.log1p(max(-0.99, difference.size))) if difference.relative else 2 * min(1, abs(difference.size))
 
 
 def _headline(comparison: Comparison) -> str:

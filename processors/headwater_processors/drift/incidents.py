@@ -59,6 +59,12 @@ class Incidents:
             if incident.next_review <= self.project.runs:
                 self._review(incident)
 
+    def review_all(self) -> None:
+        """No more runs will come, so bring every finding up to date."""
+        for incident in self.project.incidents:
+            incident.next_review = incident.next_report = 0
+        self.review_due()
+
     def accept(self, incident: Incident, why: str) -> None:
         """The present level is the baseline from now on."""
         for signal in self._close(incident, why):
@@ -164,11 +170,13 @@ class Incidents:
                 incident.diagnosis = _keeping_onset(incident.diagnosis, diagnosis)
             window = Window(self.context, incident.onset, others, lead.canary)
         thorough = due and len(after) >= MIN_BASELINE // 2 and not lead.recovery
-        for signal in list(review.companions(self.context, incident, window, outcomes_only=not thorough)):
-            self._attach(incident, signal)
         if due:
             wait = max(3, (project.runs - incident.onset) // 2)
             incident.next_diagnosis = project.runs + wait if len(after) < _SETTLED_DIAGNOSIS else NEVER
+        for signal in list(review.companions(self.context, incident, window, outcomes_only=not thorough)):
+            self._attach(incident, signal)
+            if signal.is_harm:
+                incident.next_review = incident.next_diagnosis = 0
         return window
 
     def _report(self, incident: Incident, window: Window) -> None:

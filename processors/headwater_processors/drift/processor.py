@@ -79,6 +79,8 @@ class DriftProcessor:
 
     def finish(self, now: float) -> None:
         self._release(len(self._state.waiting), now)
+        for project in self._state.projects.values():
+            Incidents(Context(project, self._rules.drift), self._state.book, now).review_all()
 
     def drain(self) -> list[Output]:
         if not self._records and not self._state.book.outbox:

@@ -12,7 +12,7 @@ from headwater_processors.drift.window import MIN_BEFORE, Context, Profile, Wind
 from headwater_schemas.drift import METRICS
 
 # Log likelihood ratios. The onset is already known, so these tests need less than the search for one does.
-_HARM_EVIDENCE = 6.0
+_HARM_EVIDENCE = 6.5
 _SUPPORT_EVIDENCE = 5.0
 _SAME_ONSET = 3.0
 RECOVERED = 10.0

@@ -22,7 +22,7 @@ _DAY = 86400
 
 
 class Watch:
-    """It holds no state of its own. `room` is how many more series the partition may have."""
+    """A project with its rules and outlets. It holds no state of its own, so it is not checkpointed."""
 
     def __init__(self, context: Context, book: FindingBook, records: list[Record]) -> None:
         self.context, self.project, self.book, self.records = context, context.project, book, records
@@ -30,6 +30,7 @@ class Watch:
         self._bar = context.threshold - SCREEN_BELOW
 
     def observe(self, run: RunSummary, now: float, room: int) -> None:
+        """`room` is how many more series the partition may have."""
         project, task_type = self.project, run.task_type or ""
         track = project.tracks.get(task_type) or Track()
         rows = measure(run, track.receivers, track.usual_route)

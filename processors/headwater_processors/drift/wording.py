@@ -57,7 +57,8 @@ def outline(project: Project, incident: Incident) -> str:
     """What the finding says apart from its numbers. When this changes, it is revised at once."""
     found = incident.diagnosis
     trigger = found.trigger and (found.trigger.component, found.trigger.ts, found.trigger.what, found.trigger.canary)
-    return repr((found.root, found.routing, trigger, level_of(project, incident), incident.historic))
+    own = sum(signal.confirmed and _at_root(project, incident, signal) for signal in incident.signals)
+    return repr((found.root, found.routing, found.path, own, trigger, level_of(project, incident), incident.historic))
 
 
 def describe(project: Project, incident: Incident) -> dict[str, Any]:
@@ -197,7 +198,9 @@ def _detail(data: DriftData, is_handoff: bool) -> str:
     harm = next((each for each in data["signals"][1:] if each["role"] == "outcome"), None)
     if harm and first["role"] != "outcome":
         sentences.append(f"With it, {_moved(harm)}.")
-    return " ".join(sentences).replace("the ", "The ", first["component"] == "route")
+    text = " ".join(sentences)
+    # An agent's name keeps its case.
+    return f"T{text[1:]}" if first["component"] == "route" else text
 
 
 def _next_checks(project: Project, incident: Incident, signals: list[Signal], data: DriftData) -> list[str]:
