@@ -22,12 +22,16 @@ from headwater_pipeline.web.services import Services
 from headwater_schemas.finding import Finding
 
 _MAX_HOURS = 240
+_FLAG_ONLY = ("home", "rules", "kafka", "clickhouse", "alertmanager", "webhook", "heartbeat_url", "public_url")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     serve.configure(parser)
-    # HEADWATER_HOME and HEADWATER_RULES are a real installation's, which must not get simulated events.
-    parser.set_defaults(home=None, rules=None)
+    parser.set_defaults(**dict.fromkeys(_FLAG_ONLY))
+    parser.epilog = (
+        f"Variables do not set {', '.join('--' + name.replace('_', '-') for name in _FLAG_ONLY)} here, "
+        "so that simulated events never reach a real installation or its pager."
+    )
     for action in parser._actions:
         if action.dest == "home":
             action.help = "keep the state in this directory [default: a temporary one]"

@@ -21,6 +21,12 @@ def count_open(store: Store) -> defaultdict[str, Counter[str]]:
     return counts
 
 
+def last_active(store: Store, project: str) -> str | None:
+    """When the project's newest stored event or finding came."""
+    rows = store.query("SELECT last_active FROM projects WHERE project = {project:String}", {"project": project})
+    return rows[0]["last_active"] if rows else None
+
+
 def last_events(store: Store, project: str, agent: str, until: float, limit: int = 12) -> list[dict[str, Any]]:
     """What an agent sent outside any run in the three days up to `until`, newest first."""
     return store.query(

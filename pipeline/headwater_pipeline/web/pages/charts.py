@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,8 +14,10 @@ from headwater_schemas.times import parse_time
 Row = dict[str, Any]
 
 _TOP, _AXIS = 18, 20
-_TIME_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14400, 21600, 43200, *(86400 * n for n in (1, 2, 7, 14, 30)))
-_SMOOTHED_OVER = 7
+_TIME_STEPS = (1, 5, 15, 30, 60, 120, 300, 900, 1800, *(3600 * hours for hours in (1, 2, 6, 12, 24, 48, 168, 720)))
+_SMOOTHED_OVER = 9
+# A rate shows only over several runs, so it gets fewer dots.
+_MOST_DOTS, _MOST_DOTS_OF_A_RATE = 300, 40
 # Markers closer than this, in percent, share the room for one label.
 _LABEL_ROOM = 16
 
@@ -58,10 +61,16 @@ def time_chart(
     limits: Sequence[tuple[float, str]] = (),
     height: int = 150,
 ) -> Chart | None:
-    """`series` is as `get_series` gives it; only `points` and `unit` are required. None if it has no points."""
-    points, unit = series["points"], series["unit"]
+    """`series` is as `get_series` gives it; only `points` and `unit` are required. None if it has no points.
+
+    With `smooth` false in it, the line goes through every point. With an onset, give it the runs unmerged.
+    """
+    points, unit, smooth = series["points"], series["unit"], series.get("smooth", True)
     if not points:
         return None
+    began = parse_time(onset) if onset else math.inf
+    if onset and smooth:
+        points = _merged_apart(points, began, unit)
     times, values = [parse_time(point["at"]) for point in points], [point["value"] for point in points]
     bands = series.get("bands", [])
     marked = [band[edge] for band in bands for edge in ("low", "high") if band[edge] is not None]
@@ -77,7 +86,6 @@ def time_chart(
         share = min(1, max(0, (value - levels[0]) / (levels[-1] - levels[0])))
         return round(chart.bottom - share * (chart.bottom - _TOP), 1)
 
-    began = parse_time(onset) if onset else math.inf
     chart.levels = [(y(level), amount(level, unit, short=True)) for level in levels]
     chart.times = [(x(at), label) for at, label in _time_ticks(first, last) if 4 < x(at) < 96]
     chart.limits = [(y(limit), label) for limit, label in limits]
@@ -91,12 +99,10 @@ def time_chart(
         Dot(x(at), y(point["value"]), "alert" if at >= began else "info", _title(point, unit), point.get("run_id"))
         for at, point in zip(times, points, strict=True)
     ]
+    before, after = ([(dot.x, dot.y) for dot in chart.dots if dot.tone == tone] for tone in ("info", "alert"))
     # Each side of the onset is smoothed apart, so that the step is drawn where it happened.
-    for tone in ("info", "alert"):
-        side = [dot for dot in chart.dots if dot.tone == tone]
-        smooth = _smoothed([dot.y for dot in side], unit) if series.get("smooth", True) else [dot.y for dot in side]
-        if side:
-            chart.trends.append((tone, _path([(dot.x, level) for dot, level in zip(side, smooth, strict=True)])))
+    lines = (_smoothed(before, unit), _smoothed(after, unit)) if smooth else (before + after[:1], after)
+    chart.trends = [(tone, _path(line)) for tone, line in zip(("info", "alert"), lines, strict=True) if line]
     chart.markers = _labelled(
         [
             Marker(x(at), tone, label, title)
@@ -147,10 +153,27 @@ def _time_ticks(first: float, last: float) -> list[tuple[float, str]]:
     return ticks
 
 
-def _smoothed(values: list[float], unit: str) -> list[float]:
-    typical = statistics.fmean if unit in ("share", "count", "score") else statistics.median
-    reach = min(_SMOOTHED_OVER // 2, len(values) // 8)
-    return [typical(values[max(0, index - reach) : index + reach + 1]) for index in range(len(values))]
+def _typical(values: list[float], unit: str) -> float:
+    return statistics.fmean(values) if unit in ("share", "count", "score") else statistics.median(values)
+
+
+def _merged_apart(points: list[Row], onset: float, unit: str) -> list[Row]:
+    """Neighbours as one dot, but never across the onset: that would show the harm before it began."""
+    size = math.ceil(len(points) / (_MOST_DOTS_OF_A_RATE if unit == "share" else _MOST_DOTS))
+    split = bisect_left(points, onset, key=lambda point: parse_time(point["at"]))
+    groups = [side[at : at + size] for side in (points[:split], points[split:]) for at in range(0, len(side), size)]
+    return [
+        group[len(group) // 2] | {"value": _typical([each["value"] for each in group], unit), "runs": len(group)}
+        for group in groups
+    ]
+
+
+def _smoothed(corners: list[tuple[float, float]], unit: str) -> list[tuple[float, float]]:
+    reach = min(_SMOOTHED_OVER // 2, len(corners) // 4)
+    return [
+        (x, _typical([y for _, y in corners[max(0, index - reach) : index + reach + 1]], unit))
+        for index, (x, _) in enumerate(corners)
+    ]
 
 
 def _marks(series: Row, onset: str | None, onset_label: str) -> list[tuple[float, str, str, str]]:

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from headwater_pipeline.queries.advice import next_checks
-from headwater_pipeline.queries.drift import get_series, list_changes, list_series
+from headwater_pipeline.queries.drift import MAX_RUNS, get_series, list_changes, list_series
 from headwater_pipeline.queries.errors import NotFound
 from headwater_pipeline.queries.explorer import get_metric
 from headwater_pipeline.queries.findings import get_finding
@@ -22,7 +22,7 @@ from headwater_pipeline.web.pages.charts import time_chart
 from headwater_pipeline.web.pages.graphs import Drawing, Edge, draw_graph
 from headwater_pipeline.web.pages.listing import ranked_open
 from headwater_pipeline.web.pages.rendering import Page
-from headwater_pipeline.web.pages.timeline import describe_event, draw_timeline
+from headwater_pipeline.web.pages.timeline import describe_event, draw_timeline, without_ticks
 from headwater_pipeline.web.services import services
 from headwater_schemas.drift import DRIFT_CODES, SeriesName
 from headwater_schemas.finding import Finding
@@ -52,9 +52,9 @@ def _drift(page: Page, finding: Finding) -> dict[str, Any]:
     charted = []
     for signal in signals if page.asked("signals") == "all" else _most_telling(signals):
         # A finding outlives its series, and its numbers are still worth showing then.
-        chart, points = None, 40 if signal["unit"] == "share" else 200
+        chart = None
         with suppress(NotFound):
-            series = get_series(store, page.project, signal["series"], *spans[signal["task_type"]], points=points)
+            series = get_series(store, page.project, signal["series"], *spans[signal["task_type"]], points=MAX_RUNS)
             chart = time_chart(series, onset)
         charted.append((signal, chart))
     return {
@@ -94,7 +94,7 @@ def _other(page: Page, finding: Finding) -> dict[str, Any]:
         shown["examples"] = [finding.run_id]
         with suppress(NotFound):
             detail = get_run(store, finding.run_id, project)
-            told = [each for each in detail.events if each.type not in ("tokens", "sample")] or detail.events
+            told = detail.events if finding.code in _STREAM_CODES else without_ticks(detail.events)
             shown |= {"detail": detail, "timeline": draw_timeline(detail)}
             shown["run_events"] = [describe_event(each, detail.summary.started_at) for each in told[-10:]]
     elif finding.code == "threshold_crossed":

@@ -9,7 +9,7 @@ from headwater_pipeline.queries.agents import list_agents
 from headwater_pipeline.queries.drift import list_changes
 from headwater_pipeline.queries.findings import list_findings
 from headwater_pipeline.queries.rates import Scope, run_rates, trend
-from headwater_pipeline.queries.surroundings import count_open
+from headwater_pipeline.queries.surroundings import count_open, last_active
 from headwater_pipeline.queries.upkeep import list_rejected
 from headwater_pipeline.web.pages.listing import Ranked, paged, ranked_open
 from headwater_pipeline.web.pages.rendering import Page
@@ -28,6 +28,7 @@ def overview(request: Request) -> Response:
     return page.render(
         "overview.html",
         counts=count_open(store)[project],
+        last_active=last_active(store, project),
         ranked=ranked_open(store, project),
         agents=list_agents(store, project),
         rates=next(iter(run_rates(store, scope)), None),

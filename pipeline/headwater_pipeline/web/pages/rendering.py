@@ -17,7 +17,7 @@ from headwater_schemas.event import DEFAULT_PROJECT
 
 STATIC = Path(__file__).parent / "static"
 
-_FILTERS = ("amount", "shift", "moment", "ago", "lasted", "counted", "label", "arrowed", "value_text")
+_FILTERS = ("amount", "shift", "moment", "prose", "ago", "lasted", "counted", "label", "arrowed", "value_text")
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
@@ -71,5 +71,6 @@ class Page:
         return None if seconds is None else max(0.0, time.time() - seconds)
 
     def render(self, template: str, **context: Any) -> HTMLResponse:
-        shared = {"project": self.project or None, "projects": self.projects}
+        problem = services(self._request).ingest.problem()
+        shared = {"project": self.project or None, "projects": self.projects, "problem": problem}
         return render(self._request, template, shared | context)

@@ -12,7 +12,7 @@ from headwater_pipeline.queries.runs import OUTCOMES, get_run, list_runs
 from headwater_pipeline.web.pages.graphs import Drawing, draw_graph
 from headwater_pipeline.web.pages.listing import Ranked, paged
 from headwater_pipeline.web.pages.rendering import Page
-from headwater_pipeline.web.pages.timeline import describe_event, draw_timeline
+from headwater_pipeline.web.pages.timeline import describe_event, draw_timeline, without_ticks
 from headwater_pipeline.web.services import services
 from headwater_schemas.run import RunSummary
 
@@ -49,7 +49,7 @@ def run(request: Request) -> Response:
         raise BadQuery("name a run with ?id=")
     detail = get_run(services(request).store, run_id, request.query_params.get("project") or None)
     summary = detail.summary
-    told = [event for event in detail.events if event.type not in ("tokens", "sample")] or detail.events
+    told = without_ticks(detail.events)
     story = [event for event in told if event.type in _STORY or event.status == "error"]
     return Page(request, summary.project).render(
         "run.html",

@@ -8,7 +8,9 @@ from headwater_pipeline.web.pages.words import label, value_text
 from headwater_schemas.event import FIELDS_BY_TYPE, Event
 from headwater_schemas.run import Turn
 
-MAX_TURNS, MAX_CALLS_A_TURN = 150, 12
+MAX_TURNS = 150
+# The turns share this many bars for their calls, but each gets a few.
+_CALL_BARS, _LEAST_CALL_BARS = 120, 3
 _MAX_TEXT = 600
 _ALWAYS = ("status", "duration_ms", "error_class", "detail")
 
@@ -52,18 +54,23 @@ def draw_timeline(detail: RunDetail) -> Timeline:
     calls, critical = _calls_by_turn(run.graph, detail.events), set(run.critical_path)
     bars: list[Bar] = []
     depths: dict[int | None, int] = {}
-    left_out = len(run.graph) - len(turns)
+    left_out, room = len(run.graph) - len(turns), max(_LEAST_CALL_BARS, _CALL_BARS // max(1, len(turns)))
     for index, turn in enumerate(turns):
         depth = depths[index] = min(6, depths.get(turn.parent, -1) + 1)
         took = (turn.ended_at - turn.started_at) * 1000
         spot = place(turn.started_at, turn.ended_at)
         bars.append(Bar("turn", turn.agent, depth, *spot, took, turn.failed, index in critical))
-        left_out += max(0, len(calls[index]) - MAX_CALLS_A_TURN)
-        for call in calls[index][:MAX_CALLS_A_TURN]:
+        left_out += max(0, len(calls[index]) - room)
+        for call in calls[index][:room]:
             name = call.tool or call.model or label(call.type)
             spot = place(call.ts - (call.duration_ms or 0) / 1000, call.ts)
             bars.append(Bar("call", name, depth + 1, *spot, call.duration_ms, call.status == "error"))
     return Timeline(bars, span * 1000, left_out)
+
+
+def without_ticks(events: list[Event]) -> list[Event]:
+    """Token counts and samples would bury the rest."""
+    return [event for event in events if event.type not in ("tokens", "sample")] or events
 
 
 def describe_event(event: Event, started_at: float) -> Line:

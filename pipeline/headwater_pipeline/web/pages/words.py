@@ -1,7 +1,9 @@
 """Numbers, times and stored values as a person reads them. An unknown value is a dash, never zero."""
 
+import re
 import time
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -11,6 +13,7 @@ from headwater_schemas.durations import format_duration
 from headwater_schemas.times import parse_time
 
 UNKNOWN = "\N{EN DASH}"
+_ISO_TIME = re.compile(r"\b20\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _SIZES = ((1e9, "G"), (1e6, "M"), (1e4, "k"))
 
 
@@ -21,7 +24,7 @@ def amount(value: float | None, unit: str = "count", short: bool = False) -> str
     if unit == "ms" and value >= 120_000:
         return format_duration(value / 1000)
     if unit == "usd" and value:
-        return f"${value:,.2f}" if value >= 0.1 else f"${value:.6f}"[: 8 if value < 0.001 else 7].rstrip("0")
+        return f"${value:,.2f}" if value >= 0.1 else f"${Decimal(f'{value:.3g}'):f}"
     for size, letter in _SIZES if short and unit != "ms" else ():
         if abs(value) >= size:
             return f"{value / (1e3 if letter == 'k' else size):.3g}{letter}"
@@ -41,6 +44,18 @@ def moment(when: str | float) -> str:
     at = datetime.fromtimestamp(_seconds(when), UTC)
     year = "" if at.year == datetime.now(UTC).year else f" {at.year}"
     return f"{at.day} {at:%b}{year} {at:%X}"
+
+
+def prose(text: str) -> str:
+    """A detector's sentence, with its times written as on the rest of the page."""
+
+    def readable(found: re.Match[str]) -> str:
+        try:
+            return moment(found[0])
+        except ValueError:
+            return found[0]
+
+    return _ISO_TIME.sub(readable, text)
 
 
 def ago(when: str | float) -> str:
@@ -67,7 +82,7 @@ def arrowed(component: str) -> str:
 
 def value_text(value: Any) -> str:
     if isinstance(value, str):
-        return value
+        return prose(value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):

@@ -157,8 +157,7 @@
       make("svg:svg", { viewBox: "0 0 100 96", preserveAspectRatio: "none" },
         make("svg:path", { d: area, class: "area" }), make("svg:path", { d: line, class: "line" })),
       ...markers,
-      peak ? make("svg:text", { x: 0, y: top + 12 }, ceiling.toLocaleString("en"))
-        : make("svg:text", { x: "50%", y: 52, "text-anchor": "middle" }, "no tokens in this time"),
+      make("svg:text", { x: 0, y: top + 12 }, peak ? ceiling.toLocaleString("en") : "no tokens"),
       make("svg:text", { x: 0, y: 94 }, `${span(width)} ago`),
       make("svg:text", { x: "100%", y: 94, "text-anchor": "end" }, "now"));
   }

@@ -1,0 +1,128 @@
+"""How much longer each page takes with 10 million events stored than with 100,000. Exits 1 past 3 times.
+
+The larger store has a hundred times the traffic over the same 38 hours, so every default range covers a hundred times
+the runs. Copies get random run ids, which scatters them through the sort order. Hourly totals and baselines are not
+copied, since their number does not depend on traffic.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from headwater_pipeline.demo import PROJECT, history
+from headwater_pipeline.store import Store
+from headwater_schemas.event import Event
+from headwater_schemas.finding import Finding
+from headwater_schemas.run import RunSummary
+from headwater_schemas.times import iso
+from tests.support.pages import browse, outputs_of
+
+LIMIT = 3.0
+HOURS = 38
+COPIES_AN_INSERT = 10
+NEW_ID = "if({0} = '', '', lower(hex(cityHash64({0}, copy))))"
+# Each table that grows with traffic, and the columns that make a copy a new row.
+GROWING = {
+    "events_stored": ("run_id", "event_id"),
+    "runs_stored": ("run_id",),
+    "drift_points_stored": ("run_id",),
+    "findings_stored": ("id", "run_id"),
+}
+
+
+def seed(store: Store) -> dict[str, str]:
+    """Fill the store, and return the pages to time."""
+    now = time.time()
+    events = history(now, HOURS)
+    events += [Event(ts=now, agent="mailer", type="failed", capability="newsletter", project=PROJECT) for _ in range(3)]
+    outputs = outputs_of(events)
+    runs = [each for each in outputs if isinstance(each, RunSummary) and not each.block]
+    found = {each.code: each for each in outputs if isinstance(each, Finding)}
+    # One run in fifty has had a finding of its own.
+    of_runs = [
+        Finding(
+            id=f"loop-{run.run_id}",
+            key=f"run/{run.run_id}/retry_loop",
+            code="retry_loop",
+            severity="alert",
+            project=PROJECT,
+            agent="researcher",
+            run_id=run.run_id,
+            opened_at=iso(run.started_at),
+            resolved_at=iso(run.ended_at),
+            updated_at=iso(run.ended_at),
+            detail="researcher called fetch_page with the same arguments 3 times, and each failed.",
+        )
+        for run in runs[::50]
+    ]
+    store.insert_outputs([*outputs, *of_runs])
+    return {
+        "overview": "/",
+        "findings": "/findings?state=all",
+        "drift finding": f"/findings/{found['agent_drift'].id}",
+        "liveness finding": f"/findings/{found['failure_streak'].id}",
+        "run finding": f"/findings/{of_runs[-1].id}",
+        "runs": "/runs",
+        "runs, filtered": "/runs?outcome=error&agent=writer",
+        "runs, no match": "/runs?code=handoff_loop",
+        "runs, by id": f"/runs?search={runs[len(runs) // 2].run_id}",
+        "run": f"/run?id={runs[len(runs) // 2].run_id}",
+        "agent": "/agent?name=researcher",
+        "live": "/live",
+        "explorer": "/explore",
+        "explorer, ratio": "/explore?series=briefing/route/cost_usd&per=briefing/route/success",
+        "trends": "/trends",
+        "versions": "/compare",
+        "changes": "/changes",
+        "rejected": "/rejected",
+    }
+
+
+def grow(store: Store, times: int) -> None:
+    for table, columns in GROWING.items():
+        only = "WHERE run_id != '' AND resolved_at IS NOT NULL" if table == "findings_stored" else ""
+        store.command(f"CREATE TABLE seed ENGINE = Memory AS SELECT * FROM {table} FINAL {only}")
+        changed = ", ".join(f"{NEW_ID.format(name)} AS {name}" for name in columns)
+        for first in range(1, times, COPIES_AN_INSERT):
+            copies = f"range({first}, {min(times, first + COPIES_AN_INSERT)})"
+            store.command(f"INSERT INTO {table} SELECT * REPLACE ({changed}) FROM seed ARRAY JOIN {copies} AS copy")
+        store.command("DROP TABLE seed")
+
+
+def measure(store: Store, pages: dict[str, str], repeats: int) -> dict[str, float]:
+    """The least CPU time of each page in ms, ClickHouse's threads included, once its merges are over."""
+    while store.query("SELECT 1 FROM system.merges"):
+        time.sleep(1)
+    client, times = browse(store), {}
+    for name, path in pages.items():
+        taken = []
+        for _ in range(repeats):
+            began = time.process_time()
+            client.get(path).raise_for_status()
+            taken.append(time.process_time() - began)
+        times[name] = min(taken) * 1000
+    print(f"{store.query('SELECT count() AS n FROM events_stored')[0]['n']:,} events measured", file=sys.stderr)
+    return times
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--times", type=int, default=100, help="how many times larger the second store is")
+    parser.add_argument("--repeats", type=int, default=4)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory, closing(Store.embedded(Path(directory))) as store:
+        pages = seed(store)
+        small = measure(store, pages, args.repeats)
+        grow(store, args.times)
+        large = measure(store, pages, args.repeats)
+    print(f"{'page':18}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
+    for name in pages:
+        print(f"{name:18}{small[name]:10.0f}{large[name]:10.0f}{large[name] / small[name]:7.1f}")
+    return int(any(large[name] > LIMIT * small[name] for name in pages))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

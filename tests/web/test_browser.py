@@ -1,0 +1,176 @@
+"""Real Chromium on a real server. Every test fails on a console error or a request to another site."""
+
+import json
+import re
+import threading
+import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+from msgspec.json import Encoder
+from playwright.sync_api import expect, sync_playwright
+
+from headwater_pipeline.demo import PROJECT, history
+from headwater_schemas.event import Event
+from tests.support.monitoring import Receiver, program
+from tests.support.pages import MARKUP, TABS, with_markup
+from tests.support.processes import free_port, serving, wait_for
+
+pytestmark = pytest.mark.servers
+
+FLAGS = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+TOKEN = "write-token"
+ODD_PROJECT, ODD_AGENT = PROJECT + MARKUP, "researcher" + MARKUP
+
+
+@pytest.fixture(scope="module")
+def other_site(tmp_path_factory):
+    """A user's own site, for embedding."""
+    directory = tmp_path_factory.mktemp("site")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=directory)) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        yield directory, f"http://127.0.0.1:{site.server_port}"
+        site.shutdown()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, other_site):
+    env = {"HEADWATER_WRITE_TOKEN": TOKEN, "HEADWATER_ALLOWED_ORIGINS": other_site[1]}
+    home, port = tmp_path_factory.mktemp("home"), free_port()
+    env["HEADWATER_PUBLIC_URL"] = f"http://127.0.0.1:{port}"
+    with Receiver() as pager, serving(home, "--webhook", pager.url, env=env, port=port) as server:
+        server.pager = pager
+        past = history(time.time(), hours=2)
+        send(server, past + with_markup(past), json.dumps({"agent": MARKUP}).encode())
+        wait_for(lambda: drift(server, PROJECT) and drift(server, ODD_PROJECT), what="both drift findings")
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=60_000)
+        yield playwright.chromium.launch(executable_path=path, args=[f"--{flag}" for flag in FLAGS.split()])
+
+
+@pytest.fixture
+def page(browser, server, other_site):
+    page = browser.new_page(base_url=server.url, viewport={"width": 1400, "height": 900})
+    page.set_default_timeout(60_000)
+    page.errors, requests = [], []
+    page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+    page.on("pageerror", lambda error: page.errors.append(str(error)))
+    page.on("request", lambda request: requests.append(request.url))
+    yield page
+    page.close()
+    assert page.errors == []
+    assert [url for url in requests if not url.startswith((f"{server.url}/", f"{other_site[1]}/"))] == []
+
+
+def send(server, events, more=b""):
+    body = Encoder().encode_lines(events) + more
+    server.post("/v1/events", content=body, headers={"authorization": f"Bearer {TOKEN}"}).raise_for_status()
+
+
+def drift(server, project):
+    asked = {"project": project, "code": "agent_drift", "min_severity": "alert", "state": "all"}
+    return next(iter(server.get("/api/findings", params=asked).json().get("findings", [])), None)
+
+
+def start_loop(server, agent):
+    call = {"type": "tool_call", "tool": "fetch", "args_hash": "same", "status": "error", "run_id": f"run of {agent}"}
+    send(server, [Event(ts=time.time(), project=PROJECT, agent=agent, **call) for _ in range(3)])
+
+
+def test_from_an_alert_to_the_root_cause_and_a_run(page, server):
+    def paged():
+        links = re.findall(r"http://[\w.:]+/findings/\w+", json.dumps(server.pager.bodies()))
+        return next((link for link in links if link.endswith(drift(server, PROJECT)["id"])), None)
+
+    page.goto(wait_for(paged))
+    expect(page.get_by_role("heading", level=1)).to_have_text("researcher has drifted")
+    expect(page.locator(".graph .across a.alert text")).to_have_text(["researcher", "root cause"])
+    expect(page.locator("figure").first).to_contain_text("researcher: output tokens a turn")
+    page.get_by_role("link", name="Open an example run").focus()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Run briefing-")
+    expect(page.get_by_role("region", name="Agents")).to_contain_text("concise-notes")
+
+
+def test_every_page_keeps_markup_as_text_has_contrast_and_fits_a_phone(page, server):
+    found, contrast = drift(server, ODD_PROJECT), (Path(__file__).parent / "contrast.js").read_text()
+    query = urlencode({"project": ODD_PROJECT, "name": ODD_AGENT, "id": found["data"]["example_runs"][0]})
+    page.set_viewport_size({"width": 375, "height": 700})
+    for path in ("/", f"/findings/{found['id']}", *(f"{each}?{query}" for each in (*TABS, "/agent", "/run"))):
+        page.goto(path)
+        if page.locator("headwater-live").count():
+            expect(page.get_by_role("link", name=ODD_AGENT, exact=True)).to_be_visible()
+        assert MARKUP in page.locator("body").text_content(), path
+        assert page.locator("img[src=x]").count() == 0, path
+        assert page.evaluate("[window.pwned, document.documentElement.scrollWidth]") == [None, 375], path
+        for theme in ("light", "dark"):
+            page.emulate_media(color_scheme=theme)
+            result = page.evaluate(contrast)
+            assert (result["poor"], result["checked"] > 10) == ([], True), (path, theme)
+
+
+def test_the_chosen_theme_is_kept(page):
+    page.goto("/rejected")
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.get_by_role("button", name="theme").click()
+    page.reload()
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+
+
+def test_the_overview_announces_a_new_finding(page, server):
+    page.goto(f"/?project={PROJECT}")
+    start_loop(server, "spinner")
+    expect(page.locator("#spoken")).to_contain_text("spinner is in a retry loop")
+    page.get_by_role("link", name="spinner is in a retry loop").click()
+    page.get_by_role("link", name="Open the run").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Run run of spinner")
+
+
+def test_the_element_works_on_another_site_and_resumes(page, server, other_site):
+    directory, origin = other_site
+    (directory / "index.html").write_text(
+        f'<link rel="icon" href="data:,"><script src="{server.url}/static/headwater-live.js"></script>'
+        f'<headwater-live project="{PROJECT}" agent="talker"></headwater-live>'
+    )
+    page.goto(origin)
+    send(server, [Event(ts=time.time(), project=PROJECT, agent="talker", type="sample", tokens_rate=42)])
+    expect(page.locator(".rate")).to_have_text("42")
+    with page.expect_request(lambda request: int(request.headers.get("last-event-id", 0)) > 0):
+        # This cuts the stream, as a proxy would.
+        page.evaluate("window.stop()")
+    start_loop(server, "talker")
+    expect(page.get_by_role("log")).to_contain_text("alert: talker called fetch")
+
+
+def test_a_saved_ratio_alerts_and_a_drift_is_accepted_with_the_write_token(page, server):
+    asked = {"project": PROJECT, "series": "translation/route/wall_ms", "per": "translation/route/success"}
+    page.goto(f"/explore?{urlencode(asked)}")
+    for label, value in (("Name", "Slow"), ("Limit", "500"), ("Over the last runs", "1")):
+        page.get_by_label(label).fill(value)
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("textbox", name="Write token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("region", name="Saved metrics")).to_contain_text("alert above 500 over 1 run")
+    assert "401" in page.errors.pop()
+
+    run = {"project": PROJECT, "agent": "translator", "run_id": "slow one", "task_type": "translation"}
+    now = time.time()
+    send(server, [Event(ts=now - 9, type="run_start", **run), Event(ts=now, type="run_end", status="ok", **run)])
+    (crossed,) = wait_for(lambda: server.get("/api/findings?code=threshold_crossed").json()["findings"])
+    page.goto(f"/findings/{crossed['id']}")
+    expect(page.locator(".chart .marker.warn")).to_have_text("limit")
+    expect(page.get_by_role("link", name="slow one")).to_be_visible()
+
+    page.goto(f"/findings/{drift(server, ODD_PROJECT)['id']}")
+    page.get_by_label("Reason").fill("shorter & cheaper")
+    page.get_by_role("button", name="Accept the new level").click()
+    expect(page.locator("#verdict")).to_contain_text("accepted: shorter & cheaper")
