@@ -115,6 +115,19 @@ class Scenario:
         assert served, self.outcome
         assert Counter(captured) == Counter(served)
 
+    def assert_shape(self, turns, handoffs, tools):
+        """Each is a list separated by spaces, in any order."""
+        found = [sorted(each) for each in (self.turns, self.handoffs, self.tools)]
+        assert found == [sorted(each.split()) for each in (turns, handoffs, tools)]
+
+    def assert_tools_were_steered(self):
+        """`count` ran for real, `search` was answered for, and `fetch` was made to fail."""
+        asked, seen, told = self.result
+        assert (asked, seen) == (["count", "search", "fetch"], ["int", "str", "TimeoutError"])
+        assert (str(told[0]), told[1]) == ("7", "canned")
+        assert self.tools == ["clerk:count", "clerk:search", "clerk:fetch!TimeoutError"]
+        assert self.ending[0] == "ok"
+
     def alarms(self):
         """The codes of the warnings and alerts that `headwater analyze` raises, two hours after the last event."""
         path = self.directory / "scenario.jsonl"
@@ -152,7 +165,8 @@ def capture(python, program, directory):
             timeout=280,
         )
     assert process.returncode == 0, process.stderr
-    assert "headwater:" not in process.stderr, process.stderr
+    # The hooks log what they get wrong. aiohttp, which these environments lack, is none of their business.
+    assert [line for line in process.stderr.splitlines() if "headwater:" in line and "aiohttp" not in line] == []
     sent = [json.loads(line) for line in events.read_text().splitlines()]
     return {
         name: Scenario(

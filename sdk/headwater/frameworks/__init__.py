@@ -9,4 +9,9 @@ HOOKS: dict[str, str] = {
     "langchain_classic.agents.agent": "headwater.frameworks.langchain:hook_executor",
     "langchain.agents.agent": "headwater.frameworks.langchain:hook_executor",
     "langgraph.pregel": "headwater.frameworks.langgraph:hook",
+    "autogen_agentchat.agents._base_chat_agent": "headwater.frameworks.autogen:hook_agents",
+    "autogen_agentchat.teams": "headwater.frameworks.autogen:hook_teams",
+    "autogen_core.tools": "headwater.frameworks.autogen:hook_tools",
+    "crewai": "headwater.frameworks.crewai:hook",
+    "agents.run": "headwater.frameworks.openai_agents:hook",
 }

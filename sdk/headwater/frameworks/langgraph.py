@@ -75,8 +75,6 @@ class GraphSession(Session):
             self.set(reason="interrupted")  # With no checkpoint, it can never go on.
         elif is_pausing and not self._loop.is_nested:
             self.pause(_REQUEST, **self.interrupted_at or {})
-        if is_pausing and self.turn:
-            self.turn.set(reason="paused")
         super()._report(fields, type)
         if is_pausing and self._key:
             keep_for_resume(self._key, (self.inbox, self.senders))
@@ -156,13 +154,12 @@ def _end_node(session: GraphSession, turn: NodeTurn, task: Any, error: BaseExcep
 def _rerouter(session: GraphSession, turn: NodeTurn, task: Any) -> Any:
     """Edges are writes to channels, so a replay can change them until the task is committed."""
 
-    def reroute(result: Any) -> Any:
+    def reroute(_result: Any) -> None:
         if turn.acting or turn.senders:
             sender = turn if turn.acting else turn.senders[-1].position_in(session)
             nodes = session.graph.nodes
             for index, node in graph_state.destinations(task):
                 if node != sender.agent and not is_a(getattr(nodes.get(node), "bound", None), "ToolNode"):
                     graph_state.redirect(task, index, route(sender, node, graph_state.news(task), nodes))
-        return result
 
     return reroute if interception.interceptors else None

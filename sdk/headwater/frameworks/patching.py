@@ -18,13 +18,14 @@ _MARK = "_headwater_watched"
 
 @dataclass
 class Watch:
-    """What to do around one call. Only `instead` may raise into the application."""
+    """What to do around one call. Only `instead`, which asks the interceptors, may raise into the application."""
 
     position: Position | None = None  # Current during the call.
     ended: Callable[[Any, BaseException | None], object] | None = None  # Given the result and the error.
     instead: Callable[[], Answer | None] | None = None  # An answer takes the place of the call.
-    amend: Callable[[Any], Any] | None = None  # Given the result, returns the one that the caller gets.
+    amend: Callable[[Any], Any] | None = None  # Given the result, may return another for the caller.
     args: tuple[Any, ...] | None = None  # Passed in place of the positional arguments.
+    kwargs: dict[str, Any] = field(default_factory=dict)  # Replace those of the same names.
     _result: Any = field(default=None, init=False)
     _previous: Position | None = field(default=None, init=False)
 
@@ -41,14 +42,15 @@ class Watch:
 
     def returned(self, result: Any) -> Any:
         self._result = result
-        return self.amend(result) if self.amend else result
+        amended = self.amend and harmless(self.amend)(result)
+        return result if amended is None else amended
 
 
 # Is called with the call's own arguments. A span is current during the call, and is closed with it.
 Begin = Callable[..., Watch | Span | None]
 
 
-def _watched(function: Callable[..., Any], begin: Begin) -> Any:
+def watched(function: Callable[..., Any], begin: Begin, *, is_async: bool = False) -> Any:
     guarded = harmless(begin)
 
     def open_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
@@ -64,17 +66,19 @@ def _watched(function: Callable[..., Any], begin: Begin) -> Any:
     def plain(*args: Any, **kwargs: Any) -> Any:
         with open_watch(args, kwargs) as watch:
             answer = watch.instead and watch.instead()
-            return watch.returned(answer.value if answer else function(*(watch.args or args), **kwargs))
+            return watch.returned(answer.value if answer else function(*(watch.args or args), **kwargs | watch.kwargs))
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         with open_watch(args, kwargs) as watch:
             answer = watch.instead and watch.instead()
-            return watch.returned(answer.value if answer else await function(*(watch.args or args), **kwargs))
+            return watch.returned(
+                answer.value if answer else await function(*(watch.args or args), **kwargs | watch.kwargs)
+            )
 
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         wrapper = decorate(function, open_span)
     else:
-        wrapper = functools.wraps(function)(coroutine if inspect.iscoroutinefunction(function) else plain)
+        wrapper = functools.wraps(function)(coroutine if is_async or inspect.iscoroutinefunction(function) else plain)
     setattr(wrapper, _MARK, True)
     return wrapper
 
@@ -96,12 +100,12 @@ def watch_methods(kind: type | None, names: str, begin: Begin, *, optional: bool
             if not optional:
                 _report_missing(f"method {name}")
         elif not hasattr(function, _MARK):
-            wrapper = _watched(function, begin)
+            wrapper = watched(function, begin)
             setattr(owner, name, wrapper if function is method else type(method)(wrapper))
 
 
 def _held(package: str, name: str) -> list[tuple[Any, Any]]:
-    modules = [module for path, module in list(sys.modules.items()) if path.partition(".")[0] == package]
+    modules = [module for path, module in list(sys.modules.items()) if f"{path}.".startswith(f"{package}.")]
     return [(module, vars(module)[name]) for module in modules if name in getattr(module, "__dict__", ())]
 
 
@@ -118,7 +122,7 @@ def watch_functions(package: str, names: str, begin: Begin) -> None:
             _report_missing(f"function {name}")
         for module, function in held:
             if not hasattr(function, _MARK):
-                setattr(module, name, _watched(function, begin))
+                setattr(module, name, watched(function, begin))
 
 
 def is_a(value: object, *class_names: str) -> bool:

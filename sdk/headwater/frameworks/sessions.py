@@ -7,7 +7,7 @@ from typing import Any, Self
 from headwater import client
 from headwater.current import Position, current
 from headwater.frameworks.tools import FrameworkTool
-from headwater.frameworks.turns import AgentTurn, Sender
+from headwater.frameworks.turns import AgentTurn, Delegation, Sender
 from headwater.spans import Run, Span, ToolCall, Turn
 
 MAX_PAUSED = 10_000
@@ -48,8 +48,8 @@ class Session(Span):
         self._run: Run | None = None
         self._is_inside_run = outer.run_id is not None and not outer.lineage()[-1].closed
         around = [] if outer.run_id and not self._is_inside_run else outer.lineage()
-        host = next((each for each in around if isinstance(each, ToolCall | Turn | Session)), None)
-        self.host: Span | None = host.turn if isinstance(host, Session) and host.is_turn else host
+        host = next((each for each in around if isinstance(each, Delegation | ToolCall | Turn | Session)), None)
+        self.host: Position | None = host.turn if isinstance(host, Session) and host.is_turn else host
         self._relay = self.host if _passes_work_on(self.host) else None
         self._session_around = next((each for each in around if isinstance(each, Session)), None)
         self.senders = self._take_work()
@@ -107,6 +107,8 @@ class Session(Span):
 
     def _take_work(self) -> list[Sender]:
         host = self.host
+        if isinstance(host, Delegation):
+            return [Sender.at(host, host.request)]
         if isinstance(host, FrameworkTool):
             return [Sender.at(host.parent or host, host.args)]
         if isinstance(host, AgentTurn):
@@ -118,12 +120,12 @@ class Session(Span):
         self.start()
         cut_short = {"status": "error", "error_class": "limit", "reason": self.limit} if self.limit else {}
         if self.turn and self.error is None:
-            self.turn.set(**cut_short)
+            self.turn.set(**{"reason": "paused" if self.paused else None, **cut_short})
         self.end_turn(self.error)
         if isinstance(self._relay, AgentTurn | Session):
             self._relay.senders = self.senders
         if self._run is None:
-            self._pass_limit_on()
+            self._pass_ending_on()
         elif self.paused and fields.get("status") == "ok":
             self._run.suspend()
         elif self.error is None:
@@ -131,16 +133,16 @@ class Session(Span):
         else:
             self._run.close(self.error, **{"reason": _LIMIT_BY_ERROR.get(self.error.__class__.__name__), **self.fields})
 
-    def _pass_limit_on(self) -> None:
-        """A caller that can catch an exception, or that only delegated, may yet succeed. Any other did not."""
-        if self.limit is None or self.error is not None:
+    def _pass_ending_on(self) -> None:
+        """A caller that can catch an exception, or that only delegated, may yet succeed after a limit."""
+        if self.error is not None:
             return
-        if self._session_around:
-            if self._relay:
-                self._session_around.limit = self.limit
-        elif isinstance(run := self._outer.lineage()[-1], Run):
+        if around := self._session_around:
+            if self._relay or self.host is around:
+                around.limit = self.limit or around.limit
+        elif self.limit and isinstance(run := self._outer.lineage()[-1], Run):
             run.fields = {"status": "error", "reason": self.limit, **run.fields}
 
 
-def _passes_work_on(host: Span | None) -> bool:
+def _passes_work_on(host: Position | None) -> bool:
     return (isinstance(host, AgentTurn) and not host.acting) or (isinstance(host, Session) and host.relays)

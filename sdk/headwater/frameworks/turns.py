@@ -44,6 +44,18 @@ class Sender(NamedTuple):
         return Position({**around.labels, "agent": self.agent, "parent_id": self.span_id}, around)
 
 
+class Delegation(Span):
+    """Inside a tool that is known to do nothing but run another agent. It is a handoff, and no call."""
+
+    def __init__(self, request: Any) -> None:
+        around = current()
+        super().__init__(around, {}, {})
+        self.labels, self.request = around.labels, request
+
+    def _report(self, fields: dict[str, Any], type: str | None = None) -> None:
+        pass
+
+
 def report_handoffs(span: Span, senders: Iterable[Sender], receiver: str | None) -> None:
     """One handoff from each other agent, however many of its branches join here."""
     for sender in {each.agent: each for each in senders if each.agent != receiver}.values():

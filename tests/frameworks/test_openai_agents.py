@@ -1,0 +1,67 @@
+import pytest
+
+from tests.frameworks.environments import python_of
+from tests.frameworks.harness import capture
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    return capture(python_of("agents"), "runners.py", tmp_path_factory.mktemp("runners"))
+
+
+@pytest.mark.parametrize(
+    ("name", "runs", "turns", "handoffs", "tools"),
+    [
+        ("synchronous", 1, "researcher writer", "researcher>writer", "researcher:search researcher:search"),
+        ("streamed", 1, "researcher writer", "researcher>writer", "researcher:search researcher:search"),
+        ("many_at_once", 4, "researcher writer", "researcher>writer", "researcher:search researcher:search"),
+        ("agents_as_tools", 1, "lead north south", "lead>north lead>south", ""),
+        ("inside_a_run", 1, "writer critic", "", ""),
+        ("inside_a_trace", 1, "writer critic", "", ""),
+        ("approved", 1, "clerk clerk", "", "clerk:refund"),
+        ("rerouted", 1, "triage legal", "triage>legal", ""),
+    ],
+)
+def test_a_healthy_application(app, name, runs, turns, handoffs, tools):
+    app[name].assert_healthy(runs)
+    for run in app[name].runs():
+        run.assert_shape(turns, handoffs, tools)
+
+
+@pytest.mark.parametrize(
+    ("name", "raised", "reason"),
+    [
+        ("turn_limit", "MaxTurnsExceeded", "max_turns"),
+        ("turn_limit_streamed", "MaxTurnsExceeded", "max_turns"),
+        ("turn_limit_handled", None, "max_turns"),
+    ],
+)
+def test_a_limit_or_an_exception_is_not_success(app, name, raised, reason):
+    app[name].assert_same_calls_as_server()
+    assert app[name].outcome.get("raised") == raised
+    assert app[name].ending == ("error", reason)
+
+
+def test_the_application_gets_its_own_results(app):
+    assert app["synchronous"].result == app["streamed"].result == "A draft."
+
+
+def test_an_approval_is_reported_with_its_tool(app):
+    assert [event["decision"] for event in app["approved"].of("approval")] == ["requested", "granted"]
+    assert app["approved"].of("tool_call")[0]["impact"] == "high"
+
+
+def test_quiet_failures_are_found(app):
+    assert app["ping_pong"].alarms() == ["handoff_loop"]
+    assert app["tools_fail"].tools == ["reader:fetch!ConnectionError", "reader:hang!ToolTimeoutError"]
+    assert app["tools_fail"].alarms() == ["hidden_tool_failure"]
+
+
+def test_an_interceptor_sees_and_answers_each_tool_once(app):
+    app["intercepted"].assert_tools_were_steered()
+
+
+def test_the_example_runs(app):
+    assert app["example"].result is None
+    assert app["example"].ending[0] == "ok"
+    assert app["example"].turns == ["researcher"]
