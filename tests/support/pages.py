@@ -29,8 +29,8 @@ def outputs_of(events, rules=RULES):
 class Inbox:
     """Keeps the events that routes send to the pipeline."""
 
-    def __init__(self):
-        self.sent = []
+    def __init__(self, problem=None):
+        self.sent, self.problem = [], lambda: problem
 
     async def events(self, events, rejected=()):
         self.sent += events

@@ -88,6 +88,12 @@ def test_one_cause_in_many_runs_is_one_entry(store):
     assert "30 alerts" in page
 
 
+def test_pages_say_when_the_pipeline_is_not_working(store):
+    store.insert_outputs([finding("silent", agent="a")])
+    assert "out of date: the disk is full" in browse(store, Inbox("the disk is full")).get("/").text
+    assert "Headwater is not working" not in browse(store).get("/").text
+
+
 def test_the_overview_takes_a_project(store):
     store.insert_outputs([finding("silent", id=name, project=name, agent=f"agent-{name}") for name in ("one", "two")])
     client = browse(store)

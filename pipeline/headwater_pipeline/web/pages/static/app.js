@@ -36,8 +36,7 @@
   }
 
   async function refresh() {
-    const regions = document.querySelectorAll("[data-refresh]");
-    if (!regions.length) return;
+    if (!document.querySelector("main [data-refresh]")) return;
     if (!document.hidden && !pauseButton()?.hasAttribute("data-paused")) {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(20000) }).catch(() => null);
       const text = response?.ok && (await response.text().catch(() => ""));
@@ -47,7 +46,7 @@
         const opened = [...news(page)].filter(([key]) => !known.has(key));
         if (opened.length) say(`New: ${opened.map(([, words]) => words).join(". ")}`);
         document.title = page.title;
-        regions.forEach((region) => replace(region, page.getElementById(region.id)));
+        document.querySelectorAll("[data-refresh]").forEach((region) => replace(region, page.getElementById(region.id)));
       }
     }
     setTimeout(refresh, REFRESH_MS);
@@ -84,7 +83,7 @@
       if (!response.ok) throw new Error((await response.json()).error);
       Object.assign(output, { className: "ok", value: form.dataset.done });
       // The pipeline needs a moment to act on it. A page that refreshes itself will show the result unasked.
-      if (!document.querySelector("[data-refresh]")) setTimeout(() => location.reload(), 2500);
+      if (!document.querySelector("main [data-refresh]")) setTimeout(() => location.reload(), 2500);
     } catch (error) {
       Object.assign(output, { className: "alert", value: `Not saved: ${error.message}` });
       button.disabled = false;
@@ -102,7 +101,8 @@
     write(event.target);
   });
   document.addEventListener("DOMContentLoaded", () => {
-    document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+    const tab = document.querySelector(".tabs [aria-current]");
+    if (tab) tab.parentElement.scrollLeft = tab.offsetLeft - innerWidth / 2;
     setTimeout(refresh, REFRESH_MS);
   });
 })();
