@@ -8,6 +8,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+pytest.register_assert_rewrite("tests.support", "tests.pipeline.traffic")
+
 # A developer's own settings must not send test events anywhere.
 for name in [name for name in os.environ if name.startswith(("HEADWATER_", "AGENT_PULSE_"))]:
     del os.environ[name]

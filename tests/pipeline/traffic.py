@@ -131,5 +131,6 @@ def assert_as_if_undisturbed(cluster, traffic):
     try:
         wait_for(lambda: time.sleep(1) or seen() == whole, 150)
     finally:
-        assert seen() == whole
+        for got, wanted in zip(seen(), whole, strict=True):
+            assert got == wanted
     assert verdicts(cluster.findings(project="alive")) == []

@@ -10,6 +10,15 @@ from headwater_pipeline.kafka.config import DEFAULT_PARTITIONS, KafkaConfig
 from headwater_pipeline.rules_watcher import RulesWatcher
 from headwater_schemas.rules import RulesError
 
+# What a new broker, a rebalance, a busy moment and a retry look like. Trouble that lasts is reported by us.
+_ROUTINE = (
+    "GroupCoordinatorNotAvailable",
+    "it is rebalancing",
+    "keepalive is not",
+    "Retrying (",
+    "Http Driver Exception",
+)
+
 
 def add_rules_flag(parser: argparse.ArgumentParser) -> None:
     add_setting(parser, "--rules", "rules file, JSON or YAML, reloaded when it changes", type=Path, metavar="FILE")
@@ -44,8 +53,7 @@ class _Unrepeated(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name.startswith("headwater"):
             return True
-        # A new broker says this until it has made its offsets topic.
-        if "GroupCoordinatorNotAvailable" in record.getMessage():
+        if any(routine in record.getMessage() for routine in _ROUTINE):
             return False
         place = (record.pathname, record.lineno)
         fresh = record.created - self._passed_at.get(place, 0) > 60

@@ -20,6 +20,7 @@ from headwater_pipeline.store.writer import Writer
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 1.0
+_HURRY_SECONDS = 0.3
 _FLUSH_BYTES = 24 * 1024 * 1024
 _RETRY_SECONDS = 2.0
 
@@ -37,11 +38,15 @@ class Sink:
     def run(self, stop: threading.Event) -> None:
         """Until `stop`. While ClickHouse is away, it stops reading, and Kafka keeps the rows."""
         self._consumer.subscribe(list(self._names), on_revoke=self._revoked, on_lost=self._revoked)
-        flushed_at = time.monotonic()
+        flushed_at = hurried_at = time.monotonic()
         try:
             while not stop.is_set():
-                for message in self._consumer.consume(32, 0.2):
+                for message in self._consumer.consume(64, 0.1):
                     self._take(message)
+                # A page links to its finding, so findings do not wait for the other rows.
+                if FINDINGS_TABLE in self._blocks and time.monotonic() - hurried_at >= _HURRY_SECONDS:
+                    self._write(FINDINGS_TABLE)
+                    hurried_at = time.monotonic()
                 if self._size > _FLUSH_BYTES or time.monotonic() - flushed_at >= _FLUSH_SECONDS:
                     flushed_at = time.monotonic()
                     while not (self._flush() or stop.wait(_RETRY_SECONDS)):
@@ -67,11 +72,14 @@ class Sink:
         else:
             log.warning("Skipped a record in %s that Headwater did not write, at %s", topic, message.offset())
 
+    def _write(self, table: str) -> None:
+        if self._writer.try_insert(table, b"".join(self._blocks[table])):
+            del self._blocks[table]
+
     def _flush(self) -> bool:
         """Rows first, then offsets."""
-        for table, blocks in list(self._blocks.items()):
-            if self._writer.try_insert(table, b"".join(blocks)):
-                del self._blocks[table]
+        for table in list(self._blocks):
+            self._write(table)
         if self._blocks:
             return False
         self._size = 0

@@ -112,7 +112,9 @@ class Store:
                 client = self._take()
                 yield client
             except ClickHouseError as error:
-                raise StoreError(str(error), client is None or isinstance(error, OperationalError)) from error
+                # An HTTP failure quotes the URL, which holds the query's parameters.
+                message = re.sub(r"with url: \S+ ", "", str(error))
+                raise StoreError(message, client is None or isinstance(error, OperationalError)) from error
             except OSError as error:
                 raise StoreError(str(error), unreachable=True) from error
             finally:
