@@ -1,11 +1,12 @@
 import re
+import signal
 from itertools import takewhile
 
 import pytest
 from msgspec.json import Encoder
 
 from headwater_pipeline.analysis import analyze
-from headwater_pipeline.demo import BAD_LINES, RULES, history, live
+from headwater_pipeline.demo import BAD_LINES, PROJECT, RULES, history, live
 from headwater_schemas.decoding import decode_lines
 from headwater_schemas.rules import parse_rules
 from tests.support.monitoring import Receiver
@@ -40,10 +41,16 @@ def test_the_first_minute_shows_each_fault_and_no_other(seed):
     ]
 
 
-def test_the_command_prints_findings_with_links_that_work(tmp_path):
+def test_the_command_prints_findings_with_links_that_work_and_stops_cleanly(tmp_path):
     with serving(tmp_path, "--hours", "2", command="demo") as demo:
         link = wait_for(lambda: re.search(r"ALERT mailer/.*?(http\S+)", demo.process.output(), re.DOTALL))[1]
         assert "keeps failing" in demo.get(link).text
+        with demo.stream("GET", f"/api/live?project={PROJECT}") as watching:
+            lines = watching.iter_lines()
+            assert "event: snapshot" in lines
+            demo.process.send_signal(signal.SIGINT)
+            assert demo.process.wait(60) == 0
+        assert "Traceback" not in demo.process.output()
 
 
 def test_it_ends_by_itself_and_leaves_a_real_installation_alone(tmp_path):

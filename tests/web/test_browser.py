@@ -40,7 +40,8 @@ def other_site(tmp_path_factory):
 def server(tmp_path_factory, other_site):
     env = {"HEADWATER_WRITE_TOKEN": TOKEN, "HEADWATER_ALLOWED_ORIGINS": other_site[1]}
     home, port = tmp_path_factory.mktemp("home"), free_port()
-    env["HEADWATER_PUBLIC_URL"] = f"http://127.0.0.1:{port}"
+    (home / "rules.yaml").write_text("defaults: {lateness: 1s}")
+    env |= {"HEADWATER_PUBLIC_URL": f"http://127.0.0.1:{port}", "HEADWATER_RULES": str(home / "rules.yaml")}
     with Receiver() as pager, serving(home, "--webhook", pager.url, env=env, port=port) as server:
         server.pager = pager
         past = history(time.time(), hours=2)

@@ -70,7 +70,9 @@ async def _play(args: argparse.Namespace, services: Services) -> None:
             _print(console, finding, url)
 
     with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(feed(services, args.hours, args.seed), tell()), args.seconds)
+        async with asyncio.timeout(args.seconds), asyncio.TaskGroup() as tasks:
+            tasks.create_task(feed(services, args.hours, args.seed))
+            tasks.create_task(tell())
     signal.raise_signal(signal.SIGTERM)
 
 

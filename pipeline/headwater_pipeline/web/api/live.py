@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.routing import Route
-from starlette.types import Message, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.scope import require_project
@@ -23,6 +23,14 @@ _KEEP_ALIVE_SECONDS = 10.0
 
 class _EventStream(StreamingResponse):
     media_type = "text/event-stream"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A stream never ends by itself, so a server that stops cancels it. That is no fault to log."""
+        try:
+            await super().__call__(scope, receive, send)
+        except asyncio.CancelledError:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(send({"type": "http.response.body"}), 0.1)
 
     async def stream_response(self, send: Send) -> None:
         """A client that has stopped reading would otherwise hold its connection for ever."""

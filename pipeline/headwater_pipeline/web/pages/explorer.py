@@ -27,7 +27,7 @@ def explore(request: Request) -> Response:
     of_task = [row for row in known if row["task_type"] == task_type] or known
     series = page.asked("series") or next((row for row in of_task if row["metric"] == "wall_ms"), of_task[0])["series"]
     per, is_share = page.asked("per"), series in rows and rows[series]["unit"] == "share"
-    metric = get_metric(store, project, series, per, page.since("7d"), 60 if is_share else 300)
+    metric = get_metric(store, project, series, per, page.since("all"), 60 if is_share else 300)
     saved = list_thresholds(store, project)
     limits = [
         (each.limit, f"{each.name}: {each.direction}")

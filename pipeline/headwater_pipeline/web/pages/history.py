@@ -84,7 +84,7 @@ def compare(request: Request) -> Response:
 
 def changes(request: Request) -> Response:
     page = Page(request)
-    store, since = page.store, page.since("30d")
+    store, since = page.store, page.since("all")
     listed = list_changes(store, page.project, since, limit=_MAX_CHANGES)
     triggered = {
         (trigger["component"], trigger["what"], trigger["after"], trigger["ts"][:19]): finding
