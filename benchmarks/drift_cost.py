@@ -37,6 +37,8 @@ def main(total: int) -> int:
     events = simulate("steady", runs=2000).events
     pool = [msgspec.msgpack.encode(run) for run in summarize(events)]
     lines = [orjson.dumps(event) for event in events[:2000]]
+    events_a_run = len(events) / len(pool)
+    events.clear()
     processor, rng, decoder = DriftProcessor(Placement()), random.Random(0), msgspec.msgpack.Decoder(RunSummary)
     processor.configure(RULES, None)
     spent = loading = 0.0
@@ -60,7 +62,7 @@ def main(total: int) -> int:
             print(
                 f"{done:>9,} runs: {held[-1] / 1024:,.0f} KiB, checkpoint {len(processor.snapshot()) / 1024:,.0f} KiB"
             )
-    loads = spent / total / (len(events) / 2000) / (loading / (total / _BATCH))
+    loads = spent / total / events_a_run / (loading / (total / _BATCH))
     print(f"{spent / total * 1e6:.0f} CPU µs a run, or {loads:.1f} orjson.loads an event")
     print(f"{len(findings)} findings on these healthy runs: {1000 * len(findings) / total:.3f} per 1,000")
     return int(held[-1] > 1.1 * held[0])

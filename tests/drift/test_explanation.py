@@ -38,6 +38,13 @@ def test_the_level_follows_the_evidence(shift, level, severity):
     assert (finding.data["level"], finding.severity) == (level, severity)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_moderate_rise_in_failures_above_a_usual_few_pages(seed):
+    chain = Chain(seed)
+    [finding] = Detector().feed(chain.runs(200, failures=0.05) + chain.runs(150, tokens=0.5, failures=0.28))
+    assert finding.severity == "alert"
+
+
 def test_a_failing_tool_is_named_with_the_path_to_the_harm():
     chain = Chain()
     [finding] = Detector().feed(chain.runs(100) + chain.runs(50, tool_errors=0.6, failures=0.5))

@@ -128,8 +128,7 @@ def _load_doubt(context: Context, place: Place, onset: int, runs: int, baseline:
     Load makes times wander by nearly the minimum effect, so noise must not tip it over. Load slows every agent:
     the more that the others slowed too, the more standard errors are taken off.
     """
-    deviation = min(1.0, (baseline.high - baseline.low) / 2.56 / baseline.center) if baseline.center > 0 else 0.0
-    error = deviation * math.sqrt(1 / runs + 1 / baseline.runs)
+    error = baseline.relative_error(runs)
     if not place.key.startswith("agent/"):
         return _MOST_LOAD_ERRORS * error
     shared = []

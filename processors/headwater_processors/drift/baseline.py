@@ -49,11 +49,25 @@ class Baseline(Struct, frozen=True, array_like=True):
         low, high = ordered[round(0.1 * last)], ordered[round(0.9 * last)]
         return cls(len(values), scale.typical(ordered), low, high, sorted(ranks), tuple(sorted(ranks.values())))
 
-    def widened(self, down: float, up: float) -> "Baseline":
-        """The same, but blind to values this close to its middle."""
+    def widened(self, down: float, up: float, continuous: bool) -> "Baseline":
+        """The same, but blind to values this close to its middle. Values like 0 and 1 must keep their own bins."""
         middle = (self.runs + 1) / 2
-        cuts = [cut + up if rank >= middle else cut - down for cut, rank in zip(self.cuts, self.ranks, strict=True)]
+        sides = [(cut, rank >= middle) for cut, rank in zip(self.cuts, self.ranks, strict=True)]
+        if continuous:
+            cuts = [cut + up if above else cut - down for cut, above in sides]
+        else:
+            cuts = [max(cut, self.center + up) if above else min(cut, self.center - down) for cut, above in sides]
         return Baseline(self.runs, self.center, self.low, self.high, cuts, self.ranks)
+
+    @property
+    def deviation(self) -> float:
+        """The standard deviation of a normal distribution with the same band."""
+        return (self.high - self.low) / 2.56
+
+    def relative_error(self, runs: int) -> float:
+        """The standard error of the ratio between the typical value of so many runs and the baseline's."""
+        spread = min(1.0, self.deviation / self.center) if self.center > 0 else 0.0
+        return spread * math.sqrt(1 / runs + 1 / self.runs)
 
     def scores(self, values: Sequence[float]) -> list[float]:
         table, cuts = _bins(self.runs, self.ranks)[0], self.cuts

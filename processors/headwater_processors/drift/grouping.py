@@ -1,8 +1,10 @@
 """Whether a new signal belongs to an open incident, or starts one."""
 
+import math
 from bisect import bisect_left
 from typing import Literal
 
+from headwater_processors.drift.baseline import Baseline
 from headwater_processors.drift.diagnosis import diagnose
 from headwater_processors.drift.state import Diagnosis, Incident, Project, Signal
 from headwater_processors.drift.walk import Graph
@@ -12,12 +14,13 @@ MAX_INCIDENTS = 20
 # Log likelihood ratios. Two signals began together if one onset costs them no more than this.
 _SAME_ONSET = 4.0
 _SAME_ONSET_UNRELATED = 1.5
+_SAME_HARM = 8.0
 # A signal is a second incident if it differs this surely from its own values since the first one began.
 _SURELY_NEW = 11.0
 _SURELY_OLD = 5.0
 _STILL_MOVING = 3.0
 _STEP_EVIDENCE = 9.0
-_STEP_EFFECT = 1.4
+_STEP_EFFECT = 1.3
 _STEP_RUNS = 25
 _GROWING = ("output", "input", "time", "cost")
 
@@ -30,6 +33,10 @@ def assign(context: Context, signal: Signal, can_wait: bool) -> Incident | Liter
     incidents = sorted(project.incidents, key=lambda incident: -incident.onset)
     profile = Profile.of(project, signal)
     costs = [(profile.disagreement(Profile.of(project, incident.lead)), incident) for incident in incidents]
+    for cost, incident in costs:
+        # One failure shows in several outcomes, whose onsets are all rough.
+        if signal.is_harm and incident.harmful and cost <= _SAME_HARM:
+            return incident
     for cost, incident in costs:
         if cost <= (_SAME_ONSET if can_follow(project, incident, signal) else _SAME_ONSET_UNRELATED):
             return incident
@@ -46,9 +53,11 @@ def assign(context: Context, signal: Signal, can_wait: bool) -> Incident | Liter
     diagnosis = diagnose(context, [signal], signal, onsets)
     if owner := next((each for each in incidents if _explains(window, each, signal, diagnosis)), None):
         return owner
-    if novelty >= _SURELY_NEW:
+    if novelty >= _SURELY_NEW or not any(can_follow(project, incident, signal) for incident in incidents):
         return "new"
-    return "wait" if can_wait else "new" if novelty >= (_SURELY_NEW + _SURELY_OLD) / 2 else nearest
+    if can_wait:
+        return "wait"
+    return nearest if novelty < (_SURELY_NEW + _SURELY_OLD) / 2 and can_follow(project, nearest, signal) else "new"
 
 
 def can_follow(project: Project, incident: Incident, signal: Signal) -> bool:
@@ -114,8 +123,12 @@ def _is_step(window: Window, signal: Signal) -> bool:
     before, after = window.sides(signal.place)
     if signal.place.metric.role != "cause" or not before or not after:
         return False
-    shift = shift_between(before[-_STEP_RUNS:], after[:_STEP_RUNS], signal.scale)
-    return shift.effect >= _STEP_EFFECT and shift.evidence >= _STEP_EVIDENCE
+    before, after = before[-_STEP_RUNS:], after[:_STEP_RUNS]
+    shift = shift_between(before, after, signal.scale)
+    # The onset was put where the jump looks largest, so noise is taken off.
+    doubt = 1.5 * Baseline.of(before, signal.scale).relative_error(len(after)) if signal.scale.trimmed else 0.0
+    effect = signal.direction * signal.scale.effect(shift.before, shift.after * math.exp(-signal.direction * doubt))
+    return effect >= _STEP_EFFECT and shift.evidence >= _STEP_EVIDENCE
 
 
 def _only_follows(project: Project, signal: Signal) -> bool:

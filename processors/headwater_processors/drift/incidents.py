@@ -182,6 +182,8 @@ class Incidents:
     def _report(self, incident: Incident, window: Window) -> None:
         for signal in incident.signals:
             review.remeasure(self.project, signal, incident.onset, window.end)
+            # A companion has left its CUSUM behind, so this is where it can come to stand by itself.
+            signal.confirmed |= signal.evidence >= self.context.threshold and signal.effect >= 1
         self.book.report(
             self.project.name, incident.key, at=self.now, historic=incident.historic, **describe(self.project, incident)
         )

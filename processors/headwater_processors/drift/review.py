@@ -35,9 +35,13 @@ def companions(context: Context, incident: Incident, window: Window, outcomes_on
                 evidence, effect = (_HARM_EVIDENCE, 1.0) if is_outcome else (_SUPPORT_EVIDENCE, 0.5)
                 if shift and shift.evidence >= evidence and shift.effect >= effect:
                     signal = window.signal(place, shift, confirmed=False)
+                    # The surer a shift is over the whole window, the less a quiet start speaks against it.
+                    tolerance = (
+                        max(_SAME_ONSET, min(shift.evidence / 2, 2 * _SAME_ONSET)) if is_outcome else _SAME_ONSET
+                    )
                     if (
                         can_follow(project, incident, signal)
-                        and Profile.of(project, signal).loss(window.onset) <= _SAME_ONSET
+                        and Profile.of(project, signal).loss(window.onset) <= tolerance
                     ):
                         yield signal
 

@@ -20,6 +20,7 @@ HISTORY = 250
 NEVER = 2**62
 # A CUSUM above this may be the start of a shift, so its values are not learned yet.
 _UNSETTLED = 3.0
+_HELD_FOR = 20
 _SCORE = POSITION[ROUTE]["score"]
 
 
@@ -49,8 +50,7 @@ class Series(Struct, array_like=True):
             self.cuts, self.steps = [], [(0.0, 0.0)]
             return
         # Tuned to a shift of twice the minimum effect: noisy series are watched for fewer standard deviations.
-        deviation = (baseline.high - baseline.low) / 2.56
-        tilt = 2 * scale.margin(baseline.center, 1) / deviation if deviation else math.inf
+        tilt = 2 * scale.margin(baseline.center, 1) / baseline.deviation if baseline.deviation else math.inf
         is_rate = len(baseline.cuts) <= 6 and not scale.trimmed
         self.cuts, self.steps = baseline.cuts, baseline.steps(0.9 if is_rate else round(min(1.5, max(0.7, tilt)), 1))
 
@@ -61,9 +61,8 @@ class Series(Struct, array_like=True):
 def tolerant_baseline(values: list[float], scale: Scale) -> Baseline:
     """A baseline that ignores wander well under the minimum effect, however steady the values are."""
     exact = Baseline.of(values, scale)
-    noise = (exact.high - exact.low) / 2.56
-    down, up = (max(0.0, 0.6 * scale.margin(exact.center, side) - noise) for side in (-1, 1))
-    return exact.widened(down, up) if down or up else exact
+    down, up = (max(0.0, 0.6 * scale.margin(exact.center, side) - exact.deviation) for side in (-1, 1))
+    return exact.widened(down, up, scale.trimmed) if down or up else exact
 
 
 @lru_cache(maxsize=1024)
@@ -124,11 +123,12 @@ class Component(Struct):
             runs, values = [run for run, _ in kept], [value for _, value in kept]
         return runs, values  # type: ignore[return-value]
 
-    def learn(self, rules: DriftRules) -> None:
-        """Grow the baselines that are due."""
-        for index, series in enumerate(self.series):
+    def learn(self, rules: DriftRules, in_incident: bool = False) -> None:
+        """Grow the baselines that are due. Harm is slow to show, so outcomes do not learn from an incident."""
+        for index, (series, metric) in enumerate(zip(self.series, METRICS[self.kind], strict=True)):
             if series.next_lesson <= self.count:
-                series.next_lesson = self.count + self._learn(index, scale_of(METRICS[self.kind][index], rules))
+                held = in_incident and metric.role == "outcome" and series.baseline is not None
+                series.next_lesson = self.count + (_HELD_FOR if held else self._learn(index, scale_of(metric, rules)))
         self.next_lesson = min([series.next_lesson for series in self.series])
 
     def restart(self, index: int, since: int, baseline: Baseline | None, scale: Scale) -> None:

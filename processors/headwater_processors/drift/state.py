@@ -72,7 +72,7 @@ class Signal(Struct):
     evidence: float
     runs: int
     mean_score: float
-    # Found by itself, not by looking again once an incident was known.
+    # Its evidence would do by itself. The others, companions, were found by looking again at an incident's onset.
     confirmed: bool = True
     # It is measured on the runs of the canary that began with this run.
     canary: int | None = None

@@ -95,7 +95,7 @@ class Walk:
         agent, read = node[0], self._moved("input_tokens", "agent", *node)
         own = [self._moved(metric, "agent", agent) for metric in ("output_tokens", "latency_ms")]
         # A ripple in the input does not explain a wave in the output.
-        enough = min(1.0, max((shift.effect / 2 for shift in own if shift), default=0.0))
+        enough = max((shift.effect / 2 for shift in own if shift), default=0.0)
         feeders: list[Node] = []
         for sender in self.graph.senders.get(agent, ()):
             written = self._moved("output_tokens", "agent", sender)

@@ -7,7 +7,7 @@ from headwater_processors.drift.baseline import Baseline
 from headwater_processors.drift.changes import Change, Setup
 from headwater_processors.drift.incidents import Incidents
 from headwater_processors.drift.measures import ROUTE, component_key, measure, route_shape
-from headwater_processors.drift.series import MIN_BASELINE, Component, Series
+from headwater_processors.drift.series import HISTORY, MIN_BASELINE, Component, Series
 from headwater_processors.drift.state import RunMark, Track
 from headwater_processors.drift.window import Context
 from headwater_processors.findings import FindingBook
@@ -57,7 +57,7 @@ class Watch:
         for key in rows:
             component = components[key]
             if component.count >= component.next_lesson:
-                component.learn(self.context.rules_of(component))
+                component.learn(self.context.rules_of(component), self._has_young_incident())
             if component.stored_at is None or abs(ended_at - component.stored_at) > _DAY:
                 self._store_baselines(task_type, component, ended_at, now)
         self.records.append(
@@ -83,6 +83,9 @@ class Watch:
         if not elsewhere:
             shown = {name: getattr(change, name) for name in ("component", "what", "before", "after", "ts", "source")}
             self.records.append(DriftChange(project=self.project.name, run_id=run_id, arrived=now, **shown))
+
+    def _has_young_incident(self) -> bool:
+        return any(self.project.runs - incident.onset < HISTORY for incident in self.project.incidents)
 
     def _mark(self, run: RunSummary, track: Track) -> None:
         project = self.project

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from headwater_processors.drift.baseline import Baseline
 from headwater_processors.drift.effects import Scale, scale_of
-from headwater_processors.drift.series import NEVER, Component, tolerant_baseline
+from headwater_processors.drift.series import MIN_BASELINE, NEVER, Component, tolerant_baseline
 from headwater_processors.drift.state import Place, Project, Signal
 from headwater_schemas.drift import POSITION, Metric
 from headwater_schemas.rules.drift import DriftRules
@@ -41,7 +41,7 @@ class Context:
         """False alarms are spent where they buy most: on the few causes that a run says only yes or no about."""
         if metric.role == "echo":
             return self.threshold + 1
-        return self.threshold - 1.8 if metric.role == "cause" and metric.unit == "share" else self.threshold
+        return self.threshold - 1 if metric.role == "cause" and metric.unit == "share" else self.threshold
 
     def rules_of(self, component: Component) -> DriftRules:
         """A handoff has the rules of its sender."""
@@ -167,7 +167,7 @@ class Window:
         if (
             place.metric.role != "outcome"
             or self._start(place)
-            or series.learned_at >= self.onset
+            or series.learned_at >= self.onset + MIN_BASELINE
             or series.baseline is None
         ):
             return None
