@@ -17,6 +17,7 @@ Row = dict[str, Any]
 # One answer reads at most this many runs, and says so when the range held more.
 MAX_RUNS = 5000
 MAX_MARKERS = 200
+MAX_CHANGES = 5000
 
 
 def list_drift(
@@ -145,8 +146,8 @@ def list_changes(
     store: Store, project: str | None = None, since: float | None = None, until: float | None = None, limit: int = 500
 ) -> list[Row]:
     """`{project, component, what, before, after, ts, source, run_id}`, newest first. `source` is event or observed."""
-    if not 1 <= limit <= MAX_RUNS:
-        raise BadQuery(f"limit must be from 1 to {MAX_RUNS}")
+    if not 1 <= limit <= MAX_CHANGES:
+        raise BadQuery(f"limit must be from 1 to {MAX_CHANGES}")
     of_project = "1" if project is None else "project = {project:String}"
     return store.query(
         f"SELECT * FROM changes WHERE {of_project} AND {_within('ts')} ORDER BY ts DESC, component, what LIMIT {limit}",
