@@ -7,10 +7,10 @@ from contextlib import suppress
 import faust
 from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import IllegalStateError
-from confluent_kafka import KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
 from faust.transport.drivers.aiokafka import ensure_aiokafka_TP
 from faust.types import TP
+
+from headwater_pipeline.kafka.offsets import Offsets
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +28,18 @@ def deliver_repeats(app: faust.App) -> None:
 
 
 class FaustLog:
-    def __init__(self, app: faust.App, admin: AdminClient, place: TP) -> None:
-        self._app, self._admin, self._place = app, admin, place
+    def __init__(self, app: faust.App, offsets: Offsets, place: TP) -> None:
+        self._app, self._offsets, self._place = app, offsets, place
         self._committing: asyncio.Task[None] | None = None
 
     async def bounds(self) -> tuple[int, int]:
         """Waits for as long as the broker is away."""
         while True:
-            try:
-                return await self._offset(OffsetSpec.earliest()), await self._offset(OffsetSpec.latest())
-            except KafkaException:
-                await asyncio.sleep(0.5)
+            first = await asyncio.to_thread(self._offsets.beginnings, [self._place])
+            end = await asyncio.to_thread(self._offsets.ends, [self._place])
+            if first and end:
+                return first[self._place], end[self._place]
+            await asyncio.sleep(0.5)
 
     def known_end(self) -> int:
         return (self._app.consumer.highwater(self._place) or 0) if self._steerable() else 0
@@ -66,10 +67,6 @@ class FaustLog:
 
     def _steerable(self) -> bool:
         return not self._app.rebalancing and self._place in self._app.consumer.assignment()
-
-    async def _offset(self, which: OffsetSpec) -> int:
-        (answer,) = self._admin.list_offsets({TopicPartition(*self._place): which}, request_timeout=5).values()
-        return int((await asyncio.wrap_future(answer)).offset)
 
 
 async def _commit_quietly(consumer: AIOKafkaConsumer, offsets: dict[object, int]) -> None:

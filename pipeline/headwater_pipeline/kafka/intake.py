@@ -10,9 +10,10 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from headwater_pipeline.grace import OutageGrace
 from headwater_pipeline.kafka.config import SESSION_SECONDS, KafkaConfig
+from headwater_pipeline.kafka.offsets import Offsets, Place
 from headwater_pipeline.kafka.outbox import Outbox
 from headwater_pipeline.kafka.regrouping import Regrouper
-from headwater_pipeline.kafka.source_clocks import EndProber, Place, Source, advance_clocks
+from headwater_pipeline.kafka.source_clocks import EndProber, Probe, Source, advance_clocks
 from headwater_pipeline.kafka.topics import BY_AGENT, EVENTS, SPANS, Topic
 from headwater_pipeline.metrics.pipeline import CONSUMER_LAG, forget_partition
 from headwater_pipeline.pricing import Pricer
@@ -57,8 +58,10 @@ class Intake:
         self._sources: dict[Place, Source] = {}
         self._uncommitted: tuple[int, list[TopicPartition]] | None = None
         self._committed_at = self._ticked_at = 0.0
-        self._grace = OutageGrace(time.time() - (_RESTART_OUTAGE if self._has_run_before(topics) else 0))
-        self.prober = EndProber(config, self._outbox, self._places(), self._grace)
+        offsets = Offsets(config)
+        is_first_start = offsets.ends([(topics[BY_AGENT].name, 0)]) == {(topics[BY_AGENT].name, 0): 0}
+        self._grace = OutageGrace(time.time() - (0 if is_first_start else _RESTART_OUTAGE))
+        self.prober = EndProber(offsets, self._outbox, self._places(), self._grace)
         self.looped_at = time.monotonic()
 
     def run(self, stop: threading.Event) -> None:
@@ -72,21 +75,14 @@ class Intake:
                 if self.looped_at - self._ticked_at >= TICK_SECONDS - _POLL_SECONDS:
                     self.prober.wanted.set()
                 # A tick follows each fresh probe, so none pile up while the broker is away.
-                if self.prober.latest is not seen_probe:
-                    seen_probe, self._ticked_at = self.prober.latest, self.looped_at
+                if (probe := self.prober.latest) and probe is not seen_probe:
+                    seen_probe, self._ticked_at = probe, self.looped_at
                     self.prober.wanted.clear()
-                    self._tick()
+                    self._tick(probe)
                 self._commit_delivered()
-            self._tick()
             self._outbox.close()
         finally:
             self._consumer.close()
-
-    def _has_run_before(self, topics: dict[str, Topic]) -> bool:
-        try:
-            return self._consumer.get_watermark_offsets(TopicPartition(topics[BY_AGENT].name, 0), timeout=5)[1] > 0
-        except KafkaException:
-            return True
 
     def _places(self) -> list[Place]:
         return [(topic, partition) for topic, count in self._partitions.items() for partition in range(count)]
@@ -117,11 +113,10 @@ class Intake:
         elif source:
             source.read_to(message.offset() or 0)
 
-    def _tick(self) -> None:
+    def _tick(self, probe: Probe) -> None:
         if self._rules.rules is not self._priced_by:
             self._priced_by = self._rules.rules
             self._regrouper.pricer = Pricer(self._priced_by)
-        probe = self.prober.latest
         clocks = advance_clocks(self._sources, probe, self._grace.ceiling)
         for topic, name in self._short_names.items():
             of_topic = {partition: clock for (owner, partition), clock in clocks.items() if owner == topic}
@@ -129,8 +124,8 @@ class Intake:
         positions = {place: each.position for place, each in self._sources.items() if each.position is not None}
         if self._uncommitted is None and self.looped_at - self._committed_at >= _COMMIT_SECONDS and positions:
             self._uncommitted = self._outbox.mark(), [TopicPartition(*place, at) for place, at in positions.items()]
-            for (topic, partition), position in positions.items() if probe else ():
-                lag = max(0, probe.ends.get((topic, partition), 0) - position) if probe else 0
+            for (topic, partition), position in positions.items():
+                lag = max(0, probe.ends.get((topic, partition), 0) - position)
                 CONSUMER_LAG.labels(_STAGE_NAMES[self._short_names[topic]], str(partition)).set(lag)
 
     def _commit_delivered(self) -> None:

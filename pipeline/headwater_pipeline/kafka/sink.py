@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 1.0
 _HURRY_SECONDS = 0.3
-_FLUSH_BYTES = 24 * 1024 * 1024
+_BUSY_SECONDS = 4.0
+_BUSY_BYTES = 1024 * 1024
+_FLUSH_BYTES = 48 * 1024 * 1024
 _RETRY_SECONDS = 2.0
 
 
@@ -47,13 +49,17 @@ class Sink:
                 if FINDINGS_TABLE in self._blocks and time.monotonic() - hurried_at >= _HURRY_SECONDS:
                     self._write(FINDINGS_TABLE)
                     hurried_at = time.monotonic()
-                if self._size > _FLUSH_BYTES or time.monotonic() - flushed_at >= _FLUSH_SECONDS:
+                if self._flush_is_due(time.monotonic() - flushed_at):
                     flushed_at = time.monotonic()
                     while not (self._flush() or stop.wait(_RETRY_SECONDS)):
                         pass
             self._flush()
         finally:
             self._consumer.close()
+
+    def _flush_is_due(self, waited: float) -> bool:
+        """Each insert and each merge has a fixed cost, so heavy traffic goes in fewer, larger parts."""
+        return self._size > _FLUSH_BYTES or waited >= (_BUSY_SECONDS if self._size > _BUSY_BYTES else _FLUSH_SECONDS)
 
     def _take(self, message: Message) -> None:
         if error := message.error():

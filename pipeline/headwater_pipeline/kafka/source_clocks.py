@@ -3,15 +3,10 @@
 import threading
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
-
 from headwater_pipeline.grace import OutageGrace
-from headwater_pipeline.kafka.config import KafkaConfig
+from headwater_pipeline.kafka.offsets import Offsets, Place
 from headwater_pipeline.kafka.outbox import Outbox
 from headwater_pipeline.stage import TICK_SECONDS
-
-Place = tuple[str, int]
 
 _MILLISECOND = 0.001
 
@@ -42,8 +37,8 @@ class Probe:
 class EndProber:
     """Asks the broker for the end offsets, from a thread, since the answer may be long in coming."""
 
-    def __init__(self, config: KafkaConfig, outbox: Outbox, places: list[Place], grace: OutageGrace) -> None:
-        self._admin = AdminClient(config.client())
+    def __init__(self, offsets: Offsets, outbox: Outbox, places: list[Place], grace: OutageGrace) -> None:
+        self._offsets = offsets
         self._outbox, self._grace = outbox, grace
         self.places = places
         self.latest: Probe | None = None
@@ -54,24 +49,19 @@ class EndProber:
             if self.wanted.wait(TICK_SECONDS):
                 self.wanted.clear()
                 self._probe()
+                stop.wait(TICK_SECONDS / 2)
 
     def _probe(self) -> None:
         # The time is read first. Even after a long pause, the claim is then still true.
         at = self._outbox.broker_time() - _MILLISECOND
-        asked = {TopicPartition(*place): OffsetSpec.latest() for place in self.places}
-        try:
-            answers = self._admin.list_offsets(asked, request_timeout=2)
-            ends = {(each.topic, each.partition): answer.result().offset for each, answer in answers.items()}
-        except KafkaException:
-            return
-        self._grace.reachable(at)
-        self.latest = Probe(at, ends)
+        if ends := self._offsets.ends(self.places):
+            self._grace.reachable(at)
+            self.latest = Probe(at, ends)
 
 
-def advance_clocks(sources: dict[Place, Source], probe: Probe | None, ceiling: float) -> dict[Place, float]:
+def advance_clocks(sources: dict[Place, Source], probe: Probe, ceiling: float) -> dict[Place, float]:
     """Each known clock: the wall clock for a partition that is read to its end, else its last append time."""
-    for place, source in sources.items() if probe else ():
-        assert probe is not None
+    for place, source in sources.items():
         if source.position is not None and place in probe.ends and source.position >= probe.ends[place]:
             source.clock = max(source.clock or 0, probe.at)
     return {place: min(source.clock, ceiling) for place, source in sources.items() if source.clock is not None}

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import faust
-from confluent_kafka.admin import AdminClient
 from faust.types import TP, StreamT
 
 from headwater_pipeline.alerts.destinations import Destinations
@@ -17,6 +16,7 @@ from headwater_pipeline.kafka.checkpoints import CheckpointTable
 from headwater_pipeline.kafka.config import KafkaConfig
 from headwater_pipeline.kafka.envelope import partition_of, read_envelope
 from headwater_pipeline.kafka.faust_log import FaustLog
+from headwater_pipeline.kafka.offsets import Offsets
 from headwater_pipeline.kafka.outbox import Outbox
 from headwater_pipeline.kafka.ownership import Owned, Wiring
 from headwater_pipeline.kafka.partition import Detecting, Notifying, Work
@@ -45,7 +45,7 @@ class FaustStages:
     ) -> None:
         self._app, self._topics, self._rules, self._destinations, self._fail = app, topics, rules, destinations, fail
         self.outbox = Outbox(config)
-        self._admin = AdminClient(config.client())
+        self._offsets = Offsets(config)
         self._alignment = AlignmentQueue(partial(send_events, self.outbox, topics))
         self._stage_of = {topics[name].name: stage for stage, name in STAGE_INPUTS.items()}
         self._tables = {stage: self._declare(stage) for stage in STAGE_INPUTS}
@@ -139,7 +139,7 @@ class FaustStages:
             self._work(stage, place.partition),
             Publisher(self.outbox, self._topics, self._topics[STAGE_INPUTS[stage]], place.partition),
             CheckpointTable(self._tables[stage].data.data, place.partition, write, self.outbox.delivered),
-            FaustLog(self._app, self._admin, place),
+            FaustLog(self._app, self._offsets, place),
             self.outbox.delivered,
         )
 

@@ -27,6 +27,8 @@ _SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,
     "output_format_json_validate_utf8": 1,
     "async_insert": 0,
+    # Every view drops repeats as it reads, so an insert need not look for them.
+    "optimize_on_insert": 0,
 }
 _TLS_OPTIONS = ("ca_cert", "client_cert", "client_cert_key", "server_host_name")
 

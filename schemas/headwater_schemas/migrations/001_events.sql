@@ -84,7 +84,8 @@ ENGINE = ReplacingMergeTree(earliness)
 PARTITION BY toDate(arrived)
 ORDER BY (project, run_id, agent, event_id)
 TTL toDateTime(arrived) + INTERVAL 30 DAY
-SETTINGS ttl_only_drop_parts = 1, fsync_after_insert = 1, fsync_part_directory = 1;
+-- Most columns are empty, so a small part is cheaper as one file than as one a column.
+SETTINGS ttl_only_drop_parts = 1, fsync_after_insert = 1, fsync_part_directory = 1, min_bytes_for_wide_part = 268435456;
 
 CREATE VIEW IF NOT EXISTS events AS SELECT * FROM events_stored FINAL;
 

@@ -1,0 +1,150 @@
+"""The whole pipeline on real Kafka, with every detector on.
+
+    python -m benchmarks.pipeline [cost] [latency] [scale] [--runs N] [--quix PYTHON]
+
+PYTHON is the interpreter of an environment with `quixstreams`, which pins its own Kafka client.
+"""
+
+import argparse
+import contextlib
+import functools
+import io
+import secrets
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import orjson
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from benchmarks.load import LATENESS, PARTITIONS, Pipeline, pipeline, producer_for, run_shaped
+from tests.support.kafka import kafka_server
+
+PARTS = ("cost", "latency", "scale")
+LATENCY_SECONDS = 40
+SCALE_EVENTS = 400_000
+
+
+def say(text: str) -> None:
+    print(text, file=sys.__stdout__, flush=True)
+
+
+def peer_cost(python: str, name: str, kafka: str, topic: str, count: int) -> float:
+    command = [python, str(Path(__file__).with_name("peers.py")), name, kafka, topic, str(count), str(PARTITIONS)]
+    return float(subprocess.run(command, capture_output=True, check=True, timeout=900).stdout.split()[-1]) / count
+
+
+def cost(kafka: str, records: list[bytes], quix: str | None) -> float:
+    """Returns the pipeline's top rate."""
+    topic, admin = f"peers-{secrets.token_hex(4)}", AdminClient({"bootstrap.servers": kafka})
+    admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
+    producer = producer_for(kafka)
+    for index, record in enumerate(records):
+        # Quix keeps state only for records with a key.
+        producer.produce(topic, record, key=str(index // 1000 % 16))
+    producer.flush()
+    floors = [peer_cost(sys.executable, "floor", kafka, topic, len(records)) for _ in range(2)]
+    with pipeline(kafka) as ours:
+        spent, wall = ours.cost(records)
+    floor = statistics.median([*floors, peer_cost(sys.executable, "floor", kafka, topic, len(records))])
+    rows = {"the floor": floor, "Headwater": sum(spent.values()) / len(records)}
+    rows |= {f"  {name}": seconds / len(records) for name, seconds in spent.items()}
+    rows["Faust, one table write"] = peer_cost(sys.executable, "faust", kafka, topic, min(len(records), 30_000))
+    if quix:
+        rows["Quix Streams, one counter"] = peer_cost(quix, "quix", kafka, topic, len(records))
+    size = sum(map(len, records)) / len(records)
+    say(f"{len(records):,} events of {size:.0f} bytes, {len(records) / wall:,.0f} a second")
+    for name, seconds in rows.items():
+        say(f"{name:28}{seconds * 1e6:8.1f} CPU µs an event{seconds / floor:8.1f} times the floor")
+    return len(records) / wall
+
+
+def latency(kafka: str, records: list[bytes], rate: float) -> None:
+    """Among the load go ten failures a second that alert at once, each of its own target."""
+    with pipeline(kafka) as ours:
+        ours.drain()
+        sent: dict[str, float] = {}
+        seen: dict[str, float] = {}
+        watcher = threading.Thread(target=_watch_findings, args=(ours, seen, time.time() + LATENCY_SECONDS + 15))
+        watcher.start()
+        producer, share = producer_for(kafka), int(rate / 10)
+        began = time.time()
+        for turn in range(min(10 * LATENCY_SECONDS, len(records) // share)):
+            time.sleep(max(0, began + turn / 10 - time.time()))
+            for record in records[turn * share : (turn + 1) * share]:
+                producer.produce(ours.topic, record)
+            sent[str(turn)] = time.time()
+            failure = {"ts": time.time(), "agent": f"probe-{turn}", "capability": "c", "type": "failed"}
+            producer.produce(ours.topic, orjson.dumps(failure | {"error_class": "auth", "target": str(turn)}))
+            producer.poll(0)
+        producer.flush()
+        watcher.join()
+    delays = sorted(seen.get(target, float("inf")) - at - LATENESS for target, at in sent.items())
+    say(
+        f"event to open finding at {rate:,.0f} a second, beyond the lateness: "
+        f"median {statistics.median(delays):.2f} s, p99 {delays[int(0.99 * len(delays))]:.2f} s, of {len(delays)}"
+    )
+
+
+def _watch_findings(ours: Pipeline, seen: dict[str, float], until: float) -> None:
+    """Reads the topic that the notifier reads."""
+    consumer = Consumer({"bootstrap.servers": ours.cluster.kafka, "group.id": "watcher", "fetch.wait.max.ms": 20})
+    consumer.assign([TopicPartition(f"{ours.cluster.prefix}.findings", each, 0) for each in range(PARTITIONS)])
+    while time.time() < until:
+        for message in consumer.consume(500, 0.02):
+            if (finding := orjson.loads(message.value()))["code"] == "auth_failure":
+                seen.setdefault(finding["data"]["target"], time.time())
+    consumer.close()
+
+
+def scale(kafka: str) -> None:
+    for what, sizes in {
+        "agents": [(1000, 10_000), (10_000, 10_000)],
+        "open runs": [(1000, 10_000), (1000, 100_000)],
+    }.items():
+        small, large = (_cost_with(kafka, agents, runs) for agents, runs in sizes)
+        say(f"ten times the {what}: {small * 1e6:.1f} to {large * 1e6:.1f} CPU µs an event, {large / small:.2f} times")
+
+
+@functools.cache
+def _cost_with(kafka: str, agents: int, runs: int) -> float:
+    def calls(count: int) -> Iterator[bytes]:
+        now = time.time()
+        for index in range(count):
+            run = index % runs
+            event = {"ts": now + index / 1e6, "agent": f"agent-{run % agents}", "run_id": f"run-{run}", "status": "ok"}
+            call = {"type": "llm_call", "model": "m", "input_tokens": 900, "output_tokens": 200, "cost_usd": 0.01}
+            kind = call if index // runs % 2 else {"type": "tool_call", "tool": "search"}
+            yield orjson.dumps(event | kind | {"duration_ms": 800})
+
+    with pipeline(kafka) as ours:
+        ours.cost(list(calls(runs)))
+        return sum(ours.cost(list(calls(SCALE_EVENTS)))[0].values()) / SCALE_EVENTS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default all")
+    parser.add_argument("--runs", type=int, default=40_000)
+    parser.add_argument("--quix", metavar="PYTHON")
+    parser.add_argument("--rate", type=float, help="events a second for `latency`; default half of what `cost` finds")
+    args = parser.parse_args()
+    parts = args.parts or PARTS
+    # The processes' logs are printed when they stop, and are of no interest here.
+    with TemporaryDirectory() as directory, kafka_server(directory) as kafka, contextlib.redirect_stdout(io.StringIO()):
+        records = run_shaped(args.runs) if {"cost", "latency"} & set(parts) else []
+        top_rate = cost(kafka, records, args.quix) if "cost" in parts or ("latency" in parts and not args.rate) else 0
+        if "latency" in parts:
+            latency(kafka, records, args.rate or top_rate / 2)
+        if "scale" in parts:
+            scale(kafka)
+
+
+if __name__ == "__main__":
+    main()
