@@ -127,6 +127,7 @@ def test_odd_names_stay_data(assistant):
         ("get_todays_finding", {"project": "typo"}, "known projects"),
         ("get_todays_finding", {"range": "lately"}, "not a range"),
         ("get_todays_finding", {"min_severity": "dire"}, "min_severity"),
+        ("list_runs", {"projcet": PROJECT}, "no argument 'projcet'"),
         ("list_findings", {"project": "typo"}, "known projects"),
         ("get_next_check_steps", {"finding_id": "0123"}, "no finding has the id"),
         ("get_next_check_steps", {"finding_id": "../projects"}, "no open finding"),

@@ -40,6 +40,13 @@ def test_text_is_escaped_in_a_table_and_exact_for_programs(ask):
     assert rows == [["text", "nothing", "list", "flag"], [text, "", "[1,2]", "true"]]
 
 
+def test_csv_is_utf8_in_an_ascii_locale(ask, monkeypatch):
+    written = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written, "ascii"))
+    ask("SELECT 'é' AS a", "--csv")
+    assert written.getvalue() == "a\r\né\r\n".encode()
+
+
 def test_a_cut_is_reported(ask):
     code, out, err = ask(TEN, "--limit", 3, "--json")
     assert (code, json.loads(out)["rows"], json.loads(out)["truncated"]) == (0, [{"n": 9}, {"n": 8}, {"n": 7}], True)

@@ -24,8 +24,8 @@ REFUSED = {
     "WITH t AS (SELECT * FROM file('{file}', LineAsString)) SELECT 1 UNION ALL SELECT 2 FROM t": "table functions",
     "SELECT * FROM merge('elsewhere', '.*')": "table functions",
     "SELECT * FROM (EXPLAIN SELECT * FROM url('{url}'))": "table functions",
-    "SELECT 1 IN url('{url}', LineAsString)": "table functions",
-    "SELECT 1 IN format(CSV, '1')": "table functions",
+    "SELECT 1 IN url('{url}', LineAsString)": "'url' is not allowed",
+    "WITH format(CSV, '1') AS runs SELECT 1 IN runs": "'format' is not allowed",
     "SELECT * FROM '{file}'": "not one of the views",
     "SELECT * FROM default.`{file}`": "not one of the views",
     "SELECT 'x' IN `{file}`": "not one of the views",
@@ -34,6 +34,8 @@ REFUSED = {
     "SELECT * APPLY (x -> file(x)) FROM (SELECT '{file}')": "'file' is not allowed",
     "SELECT * REPLACE (file('{file}') AS a) FROM (SELECT '' AS a)": "'file' is not allowed",
     "SELECT count() OVER (PARTITION BY file('{file}'))": "'file' is not allowed",
+    "SELECT 1 AS x ORDER BY x WITH FILL TO length(file('{file}'))": "'file' is not allowed",
+    "SELECT * APPLY topK(length(file('{file}'))) FROM (SELECT 1)": "'file' is not allowed",
     "SELECT 1 LIMIT length(file('{file}'))": "'file' is not allowed",
     "SELECT arrayMap(file, ['{file}'])": "'file' is not allowed",
     "WITH file AS f SELECT arrayMap(f, ['{file}'])": "'file' is not allowed",
@@ -84,7 +86,7 @@ ALLOWED = {
     "SELECT arrayMap(x -> x * 2, [1]), map('a', 1)['a'], (1, 2).2, EXISTS (SELECT 1), isNaN(1)": [[2], 1, 2, 1, 0],
     "SELECT * EXCEPT b APPLY toString FROM (SELECT 1 AS a, 2 AS b)": ["1"],
     "SELECT 1 INTERSECT SELECT 1": [1],
-    "SELECT 1 AS a, 1 AS b, JSONExtractString('{\"a\": \"x\"}', 'a'), format('{}!', 'y')": [1, 1, "x", "y!"],
+    "SELECT 1 AS a, 1 AS b, JSONExtractString('{\"a\": \"x\"}', 'a'), printf('%s!', 'y')": [1, 1, "x", "y!"],
 }
 
 

@@ -1,6 +1,7 @@
 """`headwater sql`."""
 
 import argparse
+import codecs
 import csv
 import re
 import sys
@@ -68,10 +69,11 @@ def _text(value: Any, null: str) -> str:
 
 
 def _print_csv(names: list[str], rows: list[list[Any]]) -> None:
-    """A file or a pipe gets the values exactly."""
+    """A file or a pipe gets the values exactly, in UTF-8 whatever the locale."""
     shown = plain if sys.stdout.isatty() else str
-    writer = csv.writer(sys.stdout)
+    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer))
     writer.writerows([shown(_text(value, "")) for value in row] for row in [names, *rows])
+    sys.stdout.flush()
 
 
 def _print_table(names: list[str], rows: list[list[Any]]) -> None:

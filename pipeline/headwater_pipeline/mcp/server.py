@@ -27,8 +27,18 @@ explanation of what moved together, not proof.
 In every result: {NOTICE}"""
 
 
+class _StrictServer(MCPServer[Any]):
+    async def call_tool(self, name: str, arguments: dict[str, Any], *more: Any, **named: Any) -> Any:
+        """The SDK drops a mistyped filter, and the unfiltered answer would mislead."""
+        for tool in await self.list_tools():
+            known = tool.input_schema.get("properties", {})
+            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+                raise ToolError(f"{name} has no argument {unknown[0]!r}; it takes: {', '.join(known) or 'none'}")
+        return await super().call_tool(name, arguments, *more, **named)
+
+
 def create_server(findings: FindingTools, history: HistoryTools, pulse: PulseTools) -> MCPServer[Any]:
-    server: MCPServer[Any] = MCPServer(
+    server = _StrictServer(
         "headwater", title="Headwater", version=version("headwater"), instructions=_INSTRUCTIONS, log_level="WARNING"
     )
     tools: dict[str, Callable[..., Reply]] = {

@@ -49,7 +49,7 @@ _OTHER_FUNCTIONS = [
     "transform", "unnest", "untuple", "version",
 ]  # fmt: skip
 _COMBINATOR = re.compile("(if|array|map|distinct|ornull|ordefault|foreach|resample|argmin|argmax|state|merge)$")
-# A name or a call on the right of these is read as a table.
+# A name on the right of these is read as a table.
 _IN = re.compile("(global)?(not)?(null)?in(ignoreset)?")
 
 
@@ -92,6 +92,9 @@ class Catalogue:
 
     def allows(self, function: str) -> bool:
         name = function.lower()
+        # `format` is both kinds of function, and an alias could carry it to where a table is read.
+        if name in self.table_functions:
+            return False
         if name in self.allowed_functions or _IN.fullmatch(name):
             return True
         if name in self.functions:
@@ -111,8 +114,8 @@ def check_tree(tree: Node, catalogue: Catalogue) -> None:
         kind = node["type"]
         if kind not in _NODES:
             raise BadQuery(f"this query has a part that is not allowed: {kind}")
-        for clause in node.keys() & _CLAUSES.keys():
-            raise BadQuery(_CLAUSES[clause])
+        if clauses := node.keys() & _CLAUSES.keys():
+            raise BadQuery(_CLAUSES[min(clauses)])
         if kind == "TableIdentifier":
             _check_table(node, readable, catalogue)
         if kind in ("TableIdentifier", "Identifier"):
@@ -170,5 +173,3 @@ def _check_set(call: Node, readable: set[str], catalogue: Catalogue) -> None:
     for argument in call.get("arguments", {}).get("children", [])[1:]:
         if argument["type"] == "Identifier":
             _check_table(argument, readable, catalogue, ". To look in an array, use has(array, value)")
-        elif argument["type"] == "Function" and argument["name"].lower() in catalogue.table_functions:
-            raise BadQuery(_CLAUSES["table_function"])
