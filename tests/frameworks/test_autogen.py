@@ -22,6 +22,14 @@ def app(tmp_path_factory):
         ("rerouted", 1, "triage triage legal", "triage>legal", "triage:search"),
         ("graph", 1, "lead left right judge", "lead>left lead>right left>judge right>judge", ""),
         ("nested_team", 1, "researcher writer editor", "researcher>writer writer>editor", "researcher:search"),
+        (
+            "review_loop",
+            1,
+            "writer critic writer critic printer",
+            "writer>critic critic>writer writer>critic critic>printer",
+            "",
+        ),
+        ("back_and_forth_with_progress", 1, "a a b " * 4 + "a", "a>b b>a " * 4, "a:search " * 4),
         ("agent_as_tool", 1, "lead expert", "lead>expert", ""),
     ],
 )
@@ -35,6 +43,7 @@ def test_a_healthy_application(app, name, runs, turns, handoffs, tools):
     ("name", "raised", "reason"),
     [
         ("turn_limit", None, "max_turns"),
+        ("left_at_the_result", None, "max_turns"),
         ("message_limit", None, "max_messages"),
         ("model_fails", "RuntimeError", "InternalServerError"),
     ],
@@ -57,6 +66,10 @@ def test_the_reason_is_the_condition_that_stopped_the_team(app):
 
 def test_a_graphs_branches_are_parallel(app):
     assert app["graph"].ran_side_by_side("left", "right")
+
+
+def test_a_workbench_can_fail(app):
+    assert app["workbench"].tools == ["prober:ping!ToolError"]
 
 
 def test_a_person_is_waited_for(app):

@@ -18,6 +18,8 @@ def app(tmp_path_factory):
         ("async_tasks", 1, "lead left right judge", "lead>left lead>right left>judge right>judge", ""),
         ("hierarchical", 1, "manager billing", "manager>billing", "billing:search"),
         ("rerouted", 1, "manager legal", "manager>legal", ""),
+        ("paused_flow", 1, "writer printer", "writer>printer", ""),
+        ("tools_asked_for_in_text", 1, "reader", "", "reader:search"),
         ("alone", 1, "solo", "", "solo:search"),
         ("flow", 1, "researcher writer critic", "researcher>writer writer>critic", "researcher:search"),
     ],

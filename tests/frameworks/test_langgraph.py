@@ -96,6 +96,10 @@ def test_a_failure_is_put_down_to_its_node(app):
     assert [step["agent"] for step in app["node_fails"].of("step") if step["status"] == "error"] == ["publish"]
 
 
+def test_a_loop_that_makes_progress_raises_nothing(app):
+    app["same_answers_for_each_item"].assert_healthy()
+
+
 def test_quiet_failures_are_found(app):
     assert app["ping_pong"].alarms() == ["handoff_loop"]
     assert app["tool_fails"].tools == ["reader:fetch!ToolException"]

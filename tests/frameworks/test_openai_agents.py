@@ -17,6 +17,7 @@ def app(tmp_path_factory):
         ("many_at_once", 4, "researcher writer", "researcher>writer", "researcher:search researcher:search"),
         ("agents_as_tools", 1, "lead north south", "lead>north lead>south", ""),
         ("inside_a_run", 1, "writer critic", "", ""),
+        ("inside_its_own_turn", 1, "researcher writer", "researcher>writer", "researcher:search " * 2),
         ("inside_a_trace", 1, "writer critic", "", ""),
         ("approved", 1, "clerk clerk", "", "clerk:refund"),
         ("rerouted", 1, "triage legal", "triage>legal", ""),

@@ -1,5 +1,6 @@
 """Read LangGraph's tasks: where each one sends the work, and what it adds to the state."""
 
+import contextlib
 import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -63,11 +64,12 @@ class Inbox:
     def take(self, task: Any) -> list[Sender] | None:
         """None if no edge is known to have led here."""
         letters, is_send = self._letters.get(task.name, []), _SENT in task.triggers
-        due = [each for each in list(letters) if each.step < _step(task) and each.is_send == is_send]
+        step = _step(task)
+        due = [each for each in list(letters) if each.step < step and each.is_send == is_send]
         if is_send:
             due = ([each for each in due if each.input_id == id(task.input)] or due)[:1]
         for letter in due:
-            if letter in letters:  # A parallel task may have taken its twin.
+            with contextlib.suppress(ValueError):  # A parallel task may have taken its twin.
                 letters.remove(letter)
         return [sender for letter in due for sender in letter.senders] if due else None
 
@@ -97,11 +99,12 @@ def news(task: Any) -> list[Any]:
             return [value.text, *([call["name"], call["args"]] for call in getattr(value, "tool_calls", ()))]
         return plain(value.arg) if is_a(value, "Send") else value
 
-    written = [(channel, value) for channel, value in list(task.writes) if not channel.startswith((_EDGE, _JOIN))]
-    return [plain(value) for _, value in written if not _is_tool_call_send(value)]
+    written = [value for channel, value in list(task.writes) if not channel.startswith((_EDGE, _JOIN))]
+    return [plain(value) for value in written if not _is_tool_call_send(value)]
 
 
 def _is_tool_call_send(value: Any) -> bool:
+    """The prebuilt agents send each tool call, with its id, to their tool node."""
     return is_a(value, "Send") and value.node == "tools"
 
 

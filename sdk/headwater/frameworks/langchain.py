@@ -49,7 +49,7 @@ def _begin_tool(tool: Any, /, tool_input: Any, *_: Any, tool_call_id: str | None
     call = FrameworkTool(tool.name, tool_input, *functions, parent=position)
 
     def ended(result: Any, error: BaseException | None) -> None:
-        if error is None and not call.asked:  # Its arguments were refused, and the tool is set to say so in words.
+        if error is None and not call.asked and tool.handle_validation_error:  # Refused in words, not by raising.
             call.reports_failure("ValidationError")
         call.finish(result, error)
 
@@ -63,7 +63,7 @@ def _begin_tool_body(tool: Any, /, *_: Any, **__: Any) -> Watch | None:
 
     def ended(result: Any, error: BaseException | None) -> None:
         if any(_goes_elsewhere(each) for each in (result if isinstance(result, list) else [result])):
-            call.discard()
+            call.become_handoff()
         elif is_a(result, "ToolMessage") and result.status == "error":
             call.reports_failure("ToolError")
         call.finish(result, error)

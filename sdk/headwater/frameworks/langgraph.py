@@ -1,5 +1,6 @@
 """LangGraph: each invocation of a graph is a session, and each node that calls a model is an agent."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +13,7 @@ from headwater.frameworks.graph_state import START, Inbox
 from headwater.frameworks.patching import Watch, find_class, is_a, watch_functions, watch_methods
 from headwater.frameworks.sessions import Session, keep_for_resume, take_kept
 from headwater.frameworks.turns import AgentTurn, Sender, name_from_caller, nearest, route
+from headwater.safety import harmless
 
 _UNNAMED = "LangGraph"
 # A subgraph's node with one of these names is its agent's model call, and goes by the name of the subgraph.
@@ -52,7 +54,7 @@ class GraphSession(Session):
         if self._begun:
             return
         self._begun, self._loop = True, loop
-        self._key = loop and _run_key(loop)
+        self._key = _run_key(loop) if loop else None
         self.start(self._key)
         kept = take_kept(self._key) if self._key else None
         if kept:
@@ -81,6 +83,7 @@ class GraphSession(Session):
         self._loop = None
 
 
+@harmless
 def _run_key(loop: Any) -> str | None:
     """An id that every process derives alike, from the thread and the version of the input that began the run."""
     thread = loop.config.get("configurable", {}).get("thread_id")
@@ -95,7 +98,9 @@ def _run_key(loop: Any) -> str | None:
 
 def _watch_first_step(loop: Any, /, *_: Any, **__: Any) -> Watch | None:
     session = nearest(GraphSession)
-    return session and Watch(ended=lambda _result, error: error or session.begin(loop))
+    if session is None:
+        return None
+    return Watch(ended=lambda _result, error: None if error else session.begin(loop))
 
 
 class NodeTurn(AgentTurn):
@@ -135,13 +140,13 @@ def _end_part_of_agent(session: GraphSession, task: Any, error: BaseException | 
     if _is_pause(error):
         session.interrupted_at = {}
     session.limit = graph_state.limit_reached(task) or session.limit
-    if session.turn and (news := graph_state.news(task)):
-        session.turn.output = [*(session.turn.output or ()), news]
+    if session.turn:
+        session.turn.add_output(graph_state.news(task))
 
 
 def _end_node(session: GraphSession, turn: NodeTurn, task: Any, error: BaseException | None) -> None:
     turn.close(error)
-    if turn.acting:
+    if turn.acting or turn.senders:
         turn.output = graph_state.news(task)
     session.senders = senders = turn.outgoing()
     if _is_pause(error):
@@ -151,7 +156,7 @@ def _end_node(session: GraphSession, turn: NodeTurn, task: Any, error: BaseExcep
         session.inbox.post(task, senders)
 
 
-def _rerouter(session: GraphSession, turn: NodeTurn, task: Any) -> Any:
+def _rerouter(session: GraphSession, turn: NodeTurn, task: Any) -> Callable[[Any], None] | None:
     """Edges are writes to channels, so a replay can change them until the task is committed."""
 
     def reroute(_result: Any) -> None:

@@ -72,7 +72,7 @@ def _begin_step(*args: Any, **kwargs: Any) -> Watch | None:
 
     def ended(step: Any, error: BaseException | None) -> None:
         if error is None and session.turn:
-            session.turn.output = [*(session.turn.output or ()), *_substance_of(step)]
+            session.turn.add_output(_substance_of(step))
 
     def reroute(step: Any) -> None:
         if is_a(step.next_step, "NextStepHandoff"):

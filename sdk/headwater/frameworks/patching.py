@@ -101,7 +101,8 @@ def watch_methods(kind: type | None, names: str, begin: Begin, *, optional: bool
                 _report_missing(f"method {name}")
         elif not hasattr(function, _MARK):
             wrapper = watched(function, begin)
-            setattr(owner, name, wrapper if function is method else type(method)(wrapper))
+            rewrap: Any = type(method)
+            setattr(owner, name, wrapper if function is method else rewrap(wrapper))
 
 
 def _held(package: str, name: str) -> list[tuple[Any, Any]]:

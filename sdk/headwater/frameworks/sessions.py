@@ -7,7 +7,7 @@ from typing import Any, Self
 from headwater import client
 from headwater.current import Position, current
 from headwater.frameworks.tools import FrameworkTool
-from headwater.frameworks.turns import AgentTurn, Delegation, Sender
+from headwater.frameworks.turns import AgentTurn, Delegation, Sender, report_handoffs
 from headwater.spans import Run, Span, ToolCall, Turn
 
 MAX_PAUSED = 10_000
@@ -74,6 +74,8 @@ class Session(Span):
         """End the last agent's turn and begin this one's. An agent that the caller has named already has its turn."""
         self.end_turn()
         if isinstance(self.host, Turn) and self._relay is None and self.host.agent == agent and self._run is None:
+            report_handoffs(self, self.senders, agent)
+            self.senders = [Sender.at(self.host, None)]
             return self
         self.turn = AgentTurn(agent, self, self.senders, acting=acting)
         return self.turn
@@ -118,6 +120,8 @@ class Session(Span):
 
     def _report(self, fields: dict[str, Any], type: str | None = None) -> None:
         self.start()
+        if self.limit and fields.get("status") == "ok":  # Its stream was closed after the last item.
+            self.error = None
         cut_short = {"status": "error", "error_class": "limit", "reason": self.limit} if self.limit else {}
         if self.turn and self.error is None:
             self.turn.set(**{"reason": "paused" if self.paused else None, **cut_short})

@@ -20,7 +20,7 @@ class FrameworkTool(ToolCall):
         super().__init__(name, args, parent=parent)
         self.aliases = _BODY_NAMES | {self.name, *(getattr(each, "__name__", self.name) for each in functions)}
         self.asked = False
-        self._is_delegation = False
+        self._is_handoff = False
 
     def execution(self, finish: Callable[[Any, BaseException | None], object] | None = None) -> Watch:
         """Watch the tool's own code, which a replay may answer for."""
@@ -35,9 +35,12 @@ class FrameworkTool(ToolCall):
         """For a failure that was returned, not raised."""
         self.set(status="error", error_class=error_class)
 
-    def become_delegation(self) -> None:
-        """The tool runs an agent. That is reported as a handoff, and the call is not, unless it fails or is risky."""
-        self._is_delegation = True
+    def become_handoff(self) -> None:
+        """The tool runs an agent or goes to one, so it is reported as a call only if it fails or is risky.
+
+        Unlike `discard`, this still tells the interceptors, which were asked about it, how it ended.
+        """
+        self._is_handoff = True
         self._wait.close()
 
     def _ask(self) -> Answer | None:
@@ -45,7 +48,7 @@ class FrameworkTool(ToolCall):
         return interception.ask_tool_call(self)
 
     def _report(self, fields: dict[str, Any], type: str | None = None) -> None:
-        if not self._is_delegation or fields.get("status") == "error" or "impact" in fields:
+        if not self._is_handoff or fields.get("status") == "error" or "impact" in fields:
             super()._report(fields, type)
 
 

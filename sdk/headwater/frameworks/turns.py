@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from headwater import client, interception
-from headwater.content import BYTES_PER_TOKEN, describe
+from headwater.content import BYTES_PER_TOKEN, canonical, describe
 from headwater.current import Position, current, new_id
+from headwater.encoding import short_hash
 from headwater.frameworks.tools import FrameworkTool
 from headwater.spans import Span, Turn
 
@@ -35,10 +36,19 @@ class Sender(NamedTuple):
 
     @classmethod
     def at(cls, position: Position, payload: Any) -> "Sender":
-        fields = {} if payload is None else describe("payload", payload) or {}
+        fields = (
+            {} if payload is None or (isinstance(payload, list) and not payload) else describe("payload", payload) or {}
+        )
         if fields:
             fields["payload_tokens"] = max(1, fields["payload_bytes"] // BYTES_PER_TOKEN)
         return cls(position.agent, position.span_id, fields)
+
+    def after(self, progress: Any) -> "Sender":
+        """The same words after other work are no repeat, so that work goes into the payload's hash."""
+        if not progress or "payload_hash" not in self.payload_fields:
+            return self
+        digest = short_hash(canonical([self.payload_fields["payload_hash"], progress]))
+        return self._replace(payload_fields={**self.payload_fields, "payload_hash": digest})
 
     def position_in(self, around: Position) -> Position:
         return Position({**around.labels, "agent": self.agent, "parent_id": self.span_id}, around)
@@ -82,20 +92,28 @@ class AgentTurn(Turn):
         self.acting = False
         self.hosting = False  # It ran other agents, which report their own failures.
         self.output: Any = None  # What it hands on, free of ids and times, so that a loop shows as a repeat.
+        self._own_earlier: list[str | None] = []
         if acting:
             self.act()
 
     def act(self) -> None:
         self.acting = True
         senders, self.senders = self.senders, []
+        self._own_earlier += [each.payload_fields.get("payload_hash") for each in senders if each.agent == self.agent]
         report_handoffs(self, senders, self.agent)
         for around in self.lineage():
             if isinstance(around, FrameworkTool) and around.agent != self.agent:
-                around.become_delegation()
+                around.become_handoff()
                 break
 
     def outgoing(self) -> list[Sender]:
-        return [Sender.at(self, self.output)] if self.acting else self.senders
+        if self.acting:
+            return [Sender.at(self, self.output).after(self._own_earlier)]
+        return [each.after(self.output) for each in self.senders]
+
+    def add_output(self, parts: list[Any]) -> None:
+        self.output = self.output or []
+        self.output.extend(parts)
 
     def note_model_call(self, configuration: Mapping[str, Any]) -> None:
         self.act()

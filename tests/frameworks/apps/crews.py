@@ -1,7 +1,7 @@
 import asyncio
 
 from crewai import LLM, Agent, Crew, Process, Task
-from crewai.flow.flow import Flow, listen, start
+from crewai.flow import Flow, HumanFeedbackPending, human_feedback, listen, start
 from crewai.tools import BaseTool, tool
 from scenarios import call, main, run_example, scenario, script
 from steering import steering
@@ -132,6 +132,39 @@ def intercepted():
         output = crew(agent("clerk", *steps, tools=[tally, search, Fetch()])).kickoff()
     told = [each["content"] for each in output.tasks_output[0].messages if each["role"] == "tool"]
     return [steered.asked, steered.seen, told]
+
+
+class AskLater:
+    def request_feedback(self, context, flow):
+        raise HumanFeedbackPending(context=context)
+
+
+class Reviewed(Flow):
+    @start()
+    @human_feedback(message="Print it?", provider=AskLater())
+    def draft(self):
+        return crew(agent("writer", "Draft.")).kickoff().raw
+
+    @listen(draft)
+    def publish(self):
+        crew(agent("printer", "Printed.")).kickoff()
+
+
+@scenario
+def paused_flow():
+    Reviewed.from_pending(Reviewed().kickoff().context.flow_id).resume("yes")
+
+
+class TextOnly(type(model)):
+    def supports_function_calling(self):
+        return False
+
+
+@scenario
+def tools_asked_for_in_text():
+    reader = agent("reader", 'Thought: Look.\nAction: search\nAction Input: {"query": "a"}', "Final Answer: Found.")
+    reader.llm = TextOnly(model="gpt-4o")
+    crew(reader).kickoff()
 
 
 @scenario

@@ -277,6 +277,19 @@ def rerouted():
 
 
 @scenario
+def same_answers_for_each_item():
+    graph = StateGraph(Parts).add_sequence(
+        [
+            ("sorter", speaker("sorter", "Spam.")),
+            ("checker", speaker("checker", "Agreed.")),
+            ("next_item", lambda state: {"parts": [len(state["parts"])]}),
+        ]
+    )
+    graph.add_conditional_edges("next_item", lambda state: "sorter" if len(state["parts"]) < 5 else END)
+    graph.add_edge(START, "sorter").compile().invoke(TASK)
+
+
+@scenario
 def example():
     run_example("langgraph_app.py")
 

@@ -137,6 +137,12 @@ async def rerouted():
 
 
 @scenario
+async def inside_its_own_turn():
+    with headwater.run("mine"), headwater.agent("researcher"):
+        await Runner.run(newsroom(), "Go.")
+
+
+@scenario
 def example():
     run_example("openai_agents_app.py")
 

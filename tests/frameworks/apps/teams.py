@@ -1,12 +1,13 @@
 import asyncio
 
 from autogen_agentchat.agents import AssistantAgent, BaseChatAgent, UserProxyAgent
-from autogen_agentchat.base import Response
+from autogen_agentchat.base import Response, TaskResult
 from autogen_agentchat.conditions import HandoffTermination, MaxMessageTermination, TextMentionTermination
 from autogen_agentchat.messages import TextMessage
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat, Swarm
 from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken, SingleThreadedAgentRuntime
+from autogen_core.tools import TextResultContent, ToolResult, Workbench
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from scenarios import call, main, run_example, scenario, script
 from steering import steering
@@ -163,6 +164,46 @@ async def intercepted():
         result = await agent("clerk", *steps, tools=[count, search, fetch], max_tool_iterations=5).run(task="Go.")
     told = [each.content[0].content for each in result.messages if each.type == "ToolCallExecutionEvent"]
     return [steered.asked, steered.seen, told]
+
+
+@scenario
+async def review_loop():
+    writer, critic = agent("writer", "First.", "Second."), agent("critic", "REVISE", "PRINT")
+    printer = agent("printer", "Printed.")
+    builder = DiGraphBuilder().add_node(writer).add_node(critic).add_node(printer).set_entry_point(writer)
+    builder.add_edge(writer, critic).add_edge(critic, writer, "REVISE").add_edge(critic, printer, "PRINT")
+    await GraphFlow(builder.get_participants(), builder.build(), max_turns=9).run(task="Go.")
+
+
+@scenario
+async def back_and_forth_with_progress():
+    steps = [step for number in range(4) for step in (call("search", query=str(number)), call("transfer_to_b"))]
+    a, b = agent("a", *steps, "APPROVE", handoffs=["b"]), agent("b", call("transfer_to_a"), handoffs=["a"])
+    await Swarm([a, b], termination_condition=done()).run(task="Go.")
+
+
+@scenario
+async def left_at_the_result():
+    stream = newsroom(max_turns=1).run_stream(task="Go.")
+    async for item in stream:
+        if isinstance(item, TaskResult):
+            break
+    await stream.aclose()
+
+
+class Remote(Workbench):
+    async def list_tools(self):
+        return [{"name": "ping"}]
+
+    async def call_tool(self, name, arguments=None, cancellation_token=None, call_id=None):
+        return ToolResult(name=name, result=[TextResultContent(content="down")], is_error=True)
+
+    start = stop = reset = save_state = load_state = None
+
+
+@scenario
+async def workbench():
+    await agent("prober", call("ping"), tools=[], workbench=Remote()).run(task="Go.")
 
 
 @scenario
