@@ -207,9 +207,7 @@ def _next_checks(project: Project, incident: Incident, signals: list[Signal], da
     checks = []
     if trigger := data["trigger"]:
         action = "Stop it" if trigger["canary"] else "Roll it back"
-        checks.append(
-            f"Review {_change_text(trigger)} at {trigger['ts']}.{f' {action} if it was not meant to do this.'}"
-        )
+        checks.append(f"Review {_change_text(trigger)} at {trigger['ts']}. {action} if it was not meant to do this.")
     runs = f"run {data['example_runs'][0]}" if data["example_runs"] else "the latest runs"
     if data["baseline_runs"]:
         runs += f" (against {data['baseline_runs'][-1]} before)"
@@ -220,17 +218,9 @@ def _next_checks(project: Project, incident: Incident, signals: list[Signal], da
         if agent == data["root"]
     )
     tools = f"{data['root']}'s " + (f"tool {failed.most_common(1)[0][0]}" if failed else "tools")
-    own = [each for each in signals if review.at(project, each, incident.diagnosis.root)] or signals
-    families = dict.fromkeys(each.place.metric.family for each in own if each.is_drift)
-    if len(incident.diagnosis.root) == 2 and "output" in families:
-        families = {"payload": None}
-    if "output" in families and not any(each.place.metric.name == "ms_per_token" and each.is_drift for each in own):
-        # The time and the cost follow from the tokens.
-        families = {"output": None}
     root = "the run" if data["root"] == "route" else data["root"]
-    checks += [_CHECKS[family].format(root=root, runs=runs, onset=data["onset"], tools=tools) for family in families][
-        :2
-    ]
+    for family in _families_to_check(project, incident, signals)[:2]:
+        checks.append(_CHECKS[family].format(root=root, runs=runs, onset=data["onset"], tools=tools))
     if trigger is None:
         checks.append(
             f"Ask what changed around {data['onset']} that sends no `change` event: data, a dependency, traffic."
@@ -238,3 +228,14 @@ def _next_checks(project: Project, incident: Incident, signals: list[Signal], da
     if not incident.harmful:
         checks.append("No outcome has worsened. If this is intended, accept it with `headwater drift --accept ID`.")
     return checks
+
+
+def _families_to_check(project: Project, incident: Incident, signals: list[Signal]) -> list[str]:
+    root = incident.diagnosis.root
+    own = [each for each in signals if review.at(project, each, root)] or signals
+    metrics = [each.place.metric for each in own if each.is_drift]
+    if any(metric.name == "output_tokens" for metric in metrics):
+        # These follow from the tokens.
+        metrics = [metric for metric in metrics if metric.name not in ("latency_ms", "cost_usd")]
+    families = dict.fromkeys(metric.family for metric in metrics)
+    return ["payload" if family == "output" and len(root) == 2 else family for family in families]

@@ -14,7 +14,7 @@ class DriftRules(Thresholds, kw_only=True, frozen=True):
     min_effect: Annotated[float, Meta(gt=0, le=100)] = 0.3
     min_share_effect: Annotated[float, Meta(gt=0, le=1)] = 0.05
     min_time_effect_ms: Annotated[float, Meta(ge=0)] = 50
-    # The log likelihood ratio needed beyond the log of the number of series. One more cuts false alarms to a third.
+    # The log likelihood ratio needed beyond the log of the number of series.
     evidence: Annotated[float, Meta(ge=3, le=50)] = 7.5
     # Metrics that raise no signal. They are still stored.
     ignore: tuple[str, ...] = ()
