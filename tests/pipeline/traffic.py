@@ -129,7 +129,7 @@ def assert_as_if_undisturbed(cluster, traffic):
 
     whole = expected.totals, wanted, sorted({event.run_id for event in events} - {None}), traffic.poison
     try:
-        wait_for(lambda: time.sleep(1) or seen() == whole, 150)
+        wait_for(lambda: time.sleep(2) or seen() == whole, 150)
     finally:
         for got, wanted in zip(seen(), whole, strict=True):
             assert got == wanted

@@ -12,7 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from headwater_pipeline.web.replies import Json
 
-_OPEN_PATHS = ("/healthz", "/readyz")
+# Other sites load the chart element's script, which holds no data, with a tag that cannot send a token.
+_OPEN_PATHS = ("/healthz", "/readyz", "/static/headwater-live.js")
 _READING = ("GET", "HEAD")
 _SAFE_HEADERS = {
     "content-security-policy": "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
