@@ -15,6 +15,7 @@ from headwater_pipeline.kafka.envelope import VERSION, Envelope, NewerFormatErro
 from headwater_pipeline.kafka.ownership import Owned, Wiring
 from headwater_pipeline.kafka.partition import Detecting
 from headwater_pipeline.kafka.publishing import Publisher
+from headwater_pipeline.kafka.regrouping import Batch
 from headwater_pipeline.kafka.source_clocks import Probe, Source, advance_clocks
 from headwater_pipeline.kafka.topics import BY_AGENT, BY_PROJECT, EVENTS, FINDINGS, RESULTS, Topic
 from headwater_pipeline.stage import AGENTS, Stage
@@ -175,6 +176,17 @@ def test_the_clock_stands_through_an_outage_and_its_grace():
         grace.reachable(START + second)
         ceilings.append(grace.ceiling - START)
     assert ceilings == [1] * 21 + [141, 142]
+
+
+def test_a_batch_never_holds_stamps_that_fall():
+    sent = []
+    batch = Batch(SimpleNamespace(send=lambda *record, headers: sent.append((record[2], headers))), "t", 0)
+    for stamp in (1, 2, 1, 2, 3):
+        batch.add("traces", stamp, b"%d" % stamp)
+    batch.send({}, 0)
+    assert [(value, read_envelope(headers).stamps) for value, headers in sent] == [
+        (b"1\n2\n3", [("traces", [1, 2, 3])])
+    ]
 
 
 def test_keys_keep_their_owners_in_every_release():

@@ -93,6 +93,14 @@ def _open_store(args: argparse.Namespace, home: Path) -> Store:
     return store
 
 
+def _sink_group(args: argparse.Namespace, store: Store) -> str:
+    """Each chDB store reads every partition, from the start. Those who share a server share the work."""
+    if args.clickhouse:
+        return "sink"
+    (database,) = store.query("SELECT uuid FROM system.databases WHERE name = currentDatabase()")
+    return f"sink-{database['uuid']}"
+
+
 def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
     rules = watch_rules(args)
     if args.kafka:
@@ -102,7 +110,7 @@ def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
         if args.rules or args.alertmanager or args.webhook:
             log.info("With --kafka, rules and paging are the workers': give them those settings")
         try:
-            return KafkaGateway(kafka_config(args), store)
+            return KafkaGateway(kafka_config(args), store, _sink_group(args, store))
         except KafkaSetupError as error:
             raise CommandError(str(error)) from None
     try:

@@ -1,13 +1,14 @@
 """Where `send` sends: to `serve`, or straight to Kafka. Each waits for the other end, and raises CommandError."""
 
 import argparse
+import os
 import time
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import msgspec
 
-from headwater_pipeline.cli.client import Server
+from headwater_pipeline.cli.client import DEFAULT_URL, Server
 from headwater_pipeline.cli.common import CommandError
 from headwater_pipeline.kafka.config import KafkaConfig
 from headwater_pipeline.kafka.outbox import DeliveryError, Outbox
@@ -32,7 +33,11 @@ class Target(Protocol):
 
 
 def choose_target(args: argparse.Namespace) -> Target:
-    return KafkaTarget(KafkaConfig(args.kafka, args.topic_prefix)) if args.kafka else HttpTarget(Server(args))
+    """Kafka if it is named, unless only its variable names it and `--url` was given."""
+    url_given = args.url != (os.environ.get("HEADWATER_URL") or DEFAULT_URL)
+    if args.kafka and not (url_given and args.kafka == os.environ.get("HEADWATER_KAFKA")):
+        return KafkaTarget(KafkaConfig(args.kafka, args.topic_prefix))
+    return HttpTarget(Server(args))
 
 
 def _blocks(events: list[Event], bad: Sequence[BadInput]) -> Iterator[bytes]:

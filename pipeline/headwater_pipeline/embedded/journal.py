@@ -61,8 +61,10 @@ class Journal:
     def start_segment(self) -> int:
         """Later entries go to a new segment, whose number is returned. Raises OSError."""
         file = os.open(self._path(self._segment + 1), os.O_WRONLY | os.O_CREAT, 0o600)
-        self.close()
+        previous = self._file
         self._file, self._size, self._segment = file, 0, self._segment + 1
+        if previous is not None:
+            sync_and_close(previous)
         sync_directory(self._directory)
         return self._segment
 

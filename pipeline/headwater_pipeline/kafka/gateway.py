@@ -27,10 +27,10 @@ _AWAY = "Kafka has not acknowledged recent input"
 class KafkaGateway:
     """Building it creates the missing topics, which blocks. Raises KafkaSetupError."""
 
-    def __init__(self, config: KafkaConfig, store: Store) -> None:
+    def __init__(self, config: KafkaConfig, store: Store, sink_group: str) -> None:
         self._topics = ensure_topics(config)
         self._outbox = Outbox(config)
-        self._sink = Sink(config, self._topics, store)
+        self._sink = Sink(config, self._topics, store, sink_group)
         self._stop = threading.Event()
         # Set while a write that timed out is still waiting. No more is queued behind it.
         self._overdue: int | None = None

@@ -30,6 +30,9 @@ class Batch:
 
     def add(self, source: str, stamp: int, line: bytes) -> None:
         stamps, lines = self._by_source.get(source) or self._by_source.setdefault(source, ([], []))
+        # The traces stage, after a crash, writes again what it wrote before.
+        if stamps and stamp <= stamps[-1]:
+            return
         stamps.append(stamp)
         lines.append(line)
         self._size += len(line)

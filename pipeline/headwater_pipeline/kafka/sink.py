@@ -28,8 +28,8 @@ _RETRY_SECONDS = 2.0
 
 
 class Sink:
-    def __init__(self, config: KafkaConfig, topics: dict[str, Topic], store: Store) -> None:
-        self._consumer = group_consumer(config, "sink")
+    def __init__(self, config: KafkaConfig, topics: dict[str, Topic], store: Store, group: str) -> None:
+        self._consumer = group_consumer(config, group)
         self._writer = Writer(store)
         self._names = {topics[name].name: name for name in (BY_RUN, FINDINGS, RESULTS, REJECTED)}
         self._fixed_tables = {topics[BY_RUN].name: EVENTS_TABLE, topics[FINDINGS].name: FINDINGS_TABLE}
