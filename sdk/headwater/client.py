@@ -60,6 +60,7 @@ class _Producer:
 
 
 _producer = _Producer()
+muted = False  # Set during a replay, which is not the application at work.
 
 
 @harmless
@@ -115,6 +116,8 @@ def emit(type: str, **fields: Any) -> None:
 
 def emit_at(position: Position, type: str, fields: dict[str, Any]) -> None:
     """`emit` for callers that know their position better than the current context does."""
+    if muted:
+        return
     producer = _producer
     try:
         sender = producer.sender or producer.start()

@@ -24,6 +24,8 @@ class Position:
     and `parent_id`, which is this span's own id.
     """
 
+    recorded = False  # On a run: whether other processes that work in it are to record their share.
+
     def __init__(self, labels: dict[str, Any], parent: "Position | None" = None) -> None:
         self.labels = labels
         self.parent = parent
@@ -54,7 +56,8 @@ NOWHERE = Position({})
 
 def position_to_text(position: Position) -> str:
     # Hexadecimal is safe in a header, an environment variable and a command line alike.
-    return orjson.dumps({"v": CONTEXT_VERSION, **position.labels}).hex()
+    recorded = {"recorded": True} if position.lineage()[-1].recorded else {}
+    return orjson.dumps({"v": CONTEXT_VERSION, **position.labels, **recorded}).hex()
 
 
 def position_from_text(text: str | None) -> Position:
@@ -63,7 +66,9 @@ def position_from_text(text: str | None) -> Position:
     try:
         labels = orjson.loads(bytes.fromhex(text))
         if labels["v"] == CONTEXT_VERSION:
-            return Position({name: labels[name] for name in _LABELS if isinstance(labels.get(name), str)})
+            position = Position({name: labels[name] for name in _LABELS if isinstance(labels.get(name), str)})
+            position.recorded = labels.get("recorded") is True
+            return position
     except (ValueError, TypeError, KeyError):
         pass
     warn("context", "ignored a context that did not come from headwater.context() of this or an earlier release")

@@ -42,8 +42,11 @@ class _Call:
         if self._span is not None:
             self._span.close(error)
 
-    def answer(self) -> Answer | None:
-        return interception.ask_tool_call(self._tool) if self._tool else None
+    def answer(self, form: str = "function", *, is_async: bool = False) -> Answer | None:
+        if self._tool is None:
+            return None
+        self._tool.form, self._tool.is_async = form, is_async
+        return interception.ask_tool_call(self._tool)
 
     def returned(self, value: Any) -> Any:
         if self._tool:
@@ -56,6 +59,8 @@ class _Call:
         if self._tool is None:
             return
         self._tool.result = self._items
+        for callback in self._tool.on_item:
+            callback(item)
         if len(self._items) < MAX_KEPT_ITEMS:
             self._items.append(item)
         else:
@@ -89,7 +94,9 @@ def _plain(function: Callable[..., Any], open_span: Opener) -> Callable[..., Any
 def _coroutine(function: Callable[..., Any], open_span: Opener) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with _Call(open_span(args, kwargs)) as call:
-            answer = call.answer()
+            answer = call.answer(is_async=True)
+            if answer and answer.stall:
+                await answer.stall()
             return call.returned(answer.value if answer else await function(*args, **kwargs))
 
     return wrapper
@@ -98,7 +105,7 @@ def _coroutine(function: Callable[..., Any], open_span: Opener) -> Callable[...,
 def _generator(function: Callable[..., Any], open_span: Opener) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         with _Call(open_span(args, kwargs)) as call:
-            answer = call.answer()
+            answer = call.answer("generator")
             inner = (item for item in answer.value) if answer else function(*args, **kwargs)
             resume: Callable[[Any], Any] = inner.send
             sent: Any = None
@@ -132,10 +139,12 @@ def _async_generator(function: Callable[..., Any], open_span: Opener) -> Callabl
     async def answered(answer: Answer) -> AsyncGenerator[Any, Any]:
         for item in answer.value:
             yield item
+        if answer.stall:
+            await answer.stall()
 
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         with _Call(open_span(args, kwargs)) as call:
-            answer = call.answer()
+            answer = call.answer("generator", is_async=True)
             inner = answered(answer) if answer else function(*args, **kwargs)
             step = _first_step(inner)
             while True:

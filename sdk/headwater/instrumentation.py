@@ -17,13 +17,17 @@ _CLIENT_HOOKS = {
 }
 
 
-@functools.cache
 def instrument() -> None:
     """Capture model calls and agent frameworks, whether they are imported before or after this call.
 
     Imports none of them and raises nothing: a hook that fails is logged. Only the first call does anything.
     """
     propagation.install()
+    _hook_libraries()
+
+
+@functools.cache
+def _hook_libraries() -> None:
     client.prepare_for_exit()
     for name, target in {**_CLIENT_HOOKS, **frameworks.HOOKS}.items():
         when_imported(name, lambda module, target=target: _hook(target, module))  # type: ignore[misc]

@@ -1,12 +1,13 @@
 """The seam at which model calls, tool calls and handoffs can be watched, or answered without being made."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from headwater.current import Position
     from headwater.models.exchange import Exchange, Reply
-    from headwater.spans import ToolCall
+    from headwater.spans import Run, ToolCall
 
 T = TypeVar("T")
 
@@ -16,6 +17,8 @@ class Answer:
     """What a tool returns without being run. For a generator, the items that it yields."""
 
     value: Any
+    # For a call whose `is_async` is set: awaited before it returns, or after its last item.
+    stall: Callable[[], Awaitable[None]] | None = None
 
 
 class Interceptor:
@@ -33,12 +36,25 @@ class Interceptor:
         """To watch `call.result` and `call.error`, append to `call.on_close`. Not called for a `with` block."""
         return None
 
+    def tool_block(self, call: "ToolCall") -> None:
+        """A `with` block, which can be watched or refused, but not answered."""
+
+    def run_started(self, run: "Run") -> None:
+        """Must not raise."""
+
+    def run_called(
+        self, run: "Run", function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        """The run that has just started is this call of a decorated function. Must not raise."""
+
     def handoff(self, position: "Position", to_agent: str, payload: Any) -> str | None:
         """Return another agent to send the work there."""
         return None
 
 
 interceptors: list[Interceptor] = []
+# The functions that start runs, by module and name. A replay calls no others.
+entry_points: dict[tuple[str, str], Callable[..., Any]] = {}
 
 
 def _first(answers: list[T | None]) -> T | None:

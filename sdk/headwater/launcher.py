@@ -2,15 +2,16 @@
 
 import argparse
 import os
+import re
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from headwater.settings import DESTINATIONS, variable
+from headwater.replaying.policy import parse_policy
+from headwater.settings import DEFAULT_URL, DESTINATIONS, variable
 
-DEFAULT_URL = "http://127.0.0.1:8470"
 BOOT_DIRECTORY = Path(__file__).resolve().parent / "boot"
 _LABELS = ("project", "agent", "task_type", "version")
 
@@ -31,12 +32,37 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--task-type", help="the kind of task that its runs do")
     parser.add_argument("--version", help="the version of your application")
     parser.add_argument("--content", action="store_true", help="also send prompts, arguments and results")
+    parser.add_argument(
+        "--record",
+        metavar="WHICH",
+        type=_record_policy,
+        help="record runs for replay; alone it means all, or give failed, a share such as 10%%, or failed,10%%",
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="CMD...", help="the program and its arguments")
     return parser
 
 
+def _record_policy(text: str) -> str:
+    try:
+        parse_policy(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
+
+
+def _with_record_policy(argv: list[str]) -> list[str]:
+    """Give a bare `--record` its value, or the command would be taken for that."""
+    index = 0
+    while index < len(argv) and argv[index].startswith("--") and argv[index] != "--":
+        following = "".join(argv[index + 1 : index + 2])
+        if argv[index] == "--record" and not re.fullmatch(r"(all|off|failed|[\d.]+%?)(,.*)?", following):
+            argv[index] = "--record=all"
+        index += 1 if "=" in argv[index] or argv[index] == "--content" else 2
+    return argv
+
+
 def _environment(options: argparse.Namespace) -> dict[str, str]:
-    chosen = {name: value for name in (*DESTINATIONS, *_LABELS) if (value := getattr(options, name))}
+    chosen = {name: value for name in (*DESTINATIONS, *_LABELS, "record") if (value := getattr(options, name))}
     if chosen.keys().isdisjoint(DESTINATIONS):
         chosen |= {name: value for name in DESTINATIONS if (value := variable(name))}
     if chosen.keys().isdisjoint(DESTINATIONS):
@@ -60,7 +86,7 @@ def main(argv: Sequence[str]) -> int:
     Signals and the exit code are then the command's own. Returns 2 if it cannot be started.
     """
     parser = _parser()
-    options = parser.parse_args(argv)
+    options = parser.parse_args(_with_record_policy(list(argv)))
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         parser.error("name a command, as in: headwater run python app.py")

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from headwater import settings
 from headwater.current import (
     NOWHERE,
     Position,
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 # Variables added here follow work into threads too. Each needs a default. The host's own are left alone.
 carried_variables: list[ContextVar[Any]] = []
+_installed = False
 
 
 def context() -> str:
@@ -36,8 +38,7 @@ def context() -> str:
 @contextlib.contextmanager
 def attach(context: str | None) -> Iterator[None]:
     """Continue the run that `headwater.context()` described. Bad text is logged and ignored."""
-    install()
-    previous = activate(position_from_text(context))
+    previous = activate(_arrive(context))
     try:
         yield
     finally:
@@ -62,8 +63,22 @@ class _Bound(Generic[P, T]):
 
 
 def _rebind(function: Callable[P, T], context: str) -> Callable[P, T]:
+    return _Bound(function, _arrive(context))
+
+
+def _arrive(context: str | None) -> Position:
     install()
-    return _Bound(function, position_from_text(context))
+    position = position_from_text(context)
+    if position.recorded:
+        _start_switchboard()
+    return position
+
+
+@harmless
+def _start_switchboard() -> None:
+    from headwater.replaying import switchboard
+
+    switchboard.install()
 
 
 def bind(function: Callable[P, T]) -> Callable[P, T]:
@@ -71,10 +86,18 @@ def bind(function: Callable[P, T]) -> Callable[P, T]:
     return _Bound(function, current())
 
 
-@functools.cache
-@harmless
 def install() -> None:
-    """Make the standard library's threads and pools carry the position. Only the first call does anything."""
+    """Make threads and pools carry the position, and record or replay if the environment says so. Acts only once."""
+    global _installed
+    if not _installed:
+        _installed = True
+        _carry_everywhere()
+        if settings.variable("record") or settings.variable("replay") or current().recorded:
+            _start_switchboard()
+
+
+@harmless
+def _carry_everywhere() -> None:
     _carry_into_threads()
     when_imported("concurrent.futures.thread", lambda module: _bind_tasks(module.ThreadPoolExecutor, "submit"))
     when_imported("concurrent.futures.process", lambda module: _bind_tasks(module.ProcessPoolExecutor, "submit"))

@@ -4,10 +4,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast, overload
 
+from headwater import interception
 from headwater.current import Position, activate, current
 from headwater.decorating import decorate
 from headwater.safety import harmless
-from headwater.spans import UNSET, Run, Span, ToolCall, Turn
+from headwater.spans import UNSET, ModelFunction, Run, Span, ToolCall, Turn
 
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Span)
@@ -21,15 +22,19 @@ class Scope(Generic[S]):
         open_span: Callable[[str, Any], S],
         *,
         reads_arguments: bool = False,
+        starts_run: bool = False,
         is_reported: Callable[[str], bool] = lambda _name: False,
     ) -> None:
         self._open_span = open_span  # Takes a name to fall back on, and the call's arguments.
         self._reads_arguments = reads_arguments
+        self._starts_run = starts_run
         self._is_reported = is_reported  # Whether a framework has opened a span for this very call.
         self._entered: dict[Position, Position | None] = {}
 
     def __enter__(self) -> S:
         span = self._open_span("unnamed", UNSET)
+        if isinstance(span, ToolCall):
+            _announce_block(span)
         self._entered[span] = activate(span)
         return span
 
@@ -51,14 +56,32 @@ class Scope(Generic[S]):
     def __call__(self, function: F) -> F:
         name = getattr(function, "__name__", type(function).__name__)
         signature = _signature(function) if self._reads_arguments else None
+        is_entry_point = self._starts_run and inspect.isfunction(function)
 
         @harmless
         def open_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
             if self._is_reported(name):
                 return None
-            return self._open_span(name, _by_name(signature, args, kwargs) if self._reads_arguments else UNSET)
+            span = self._open_span(name, _by_name(signature, args, kwargs) if self._reads_arguments else UNSET)
+            if is_entry_point and isinstance(span, Run):
+                for interceptor in tuple(interception.interceptors):
+                    interceptor.run_called(span, function, args, kwargs)
+            return span
 
-        return cast(F, decorate(function, open_span))
+        decorated = decorate(function, open_span)
+        if is_entry_point:
+            interception.entry_points[function.__module__, function.__qualname__] = decorated
+        return cast(F, decorated)
+
+
+def _announce_block(call: ToolCall) -> None:
+    call.form = "block"
+    try:
+        for interceptor in tuple(interception.interceptors):
+            interceptor.tool_block(call)
+    except BaseException as error:
+        call.close(error)
+        raise
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature | None:
@@ -91,7 +114,7 @@ def run(task_type: Any = None, **fields: Any) -> Any:
     """
     if callable(task_type):
         return run(**fields)(task_type)
-    return Scope(lambda _name, _args: Run(task_type, **fields))
+    return Scope(lambda _name, _args: Run(task_type, **fields), starts_run=True)
 
 
 @overload
@@ -124,3 +147,17 @@ def tool(name: Any = None, args: Any = UNSET, **fields: Any) -> Any:
         reads_arguments=True,
         is_reported=lambda function: isinstance(call := current(), ToolCall) and call.absorb({function, name}, fields),
     )
+
+
+@overload
+def model(name: F) -> F: ...
+@overload
+def model(name: str | None = None, **fields: Any) -> Callable[[F], F]: ...
+def model(name: Any = None, **fields: Any) -> Any:
+    """Mark a function that calls a backend of your own as a model call. The name defaults to the function's.
+
+    Its `llm_call` event gets `fields`, and it is recorded and replayed like any other.
+    """
+    if callable(name):
+        return model(**fields)(name)
+    return Scope(lambda fallback, seen: ModelFunction(name or fallback, seen, **fields), reads_arguments=True).__call__

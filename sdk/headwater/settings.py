@@ -12,6 +12,7 @@ from typing import Any
 
 from headwater.safety import warn
 
+DEFAULT_URL = "http://127.0.0.1:8470"
 DESTINATIONS = ("kafka", "url", "file")
 
 

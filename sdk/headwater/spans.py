@@ -17,9 +17,9 @@ from collections.abc import Callable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from typing import Any
 
-from headwater import client, lifecycle, propagation
+from headwater import client, interception, lifecycle, propagation
 from headwater.content import describe
-from headwater.current import Position, current, new_id
+from headwater.current import NOWHERE, Position, current, new_id
 from headwater.errors import CANCELLED, outcome
 from headwater.safety import harmless, text_of
 from headwater.streams import Activity
@@ -108,6 +108,15 @@ class Run(Span):
         super().__init__(Position({}), {**client.settings().labels, **texts}, fields)
         self._report({"parent_run_id": outer.run_id, **self.fields}, "run_start")
         _open_runs.add(self)
+        self._outer = weakref.ref(outer.lineage()[-1])
+        for interceptor in tuple(interception.interceptors):
+            interceptor.run_started(self)
+
+    @property
+    def outer(self) -> Position:
+        """The run around this one, while that lasts."""
+        outer = self._outer()
+        return NOWHERE if outer is None or outer.closed else outer
 
     def suspend(self) -> None:
         """Let go of a run that waits for a person, without ending it. `Run(run_id=...)` takes it up again."""
@@ -141,6 +150,9 @@ class ToolCall(Span):
     """One call of a tool. Set `result` before closing, so that repeats can be told from progress."""
 
     event_type = "tool_call"
+    kind = "tool"
+    form = "function"  # Or `generator`, or `block` for a `with` block.
+    is_async = False  # Whether an answer's `stall` will be awaited.
 
     def __init__(self, name: str, args: Any = UNSET, *, parent: Position | None = None, **fields: Any) -> None:
         super().__init__(parent or current(), {}, fields)
@@ -148,10 +160,10 @@ class ToolCall(Span):
         self.result: Any = UNSET
         # Hashed now, since the tool may change its arguments.
         self._args_fields = {} if args is UNSET else describe("args", args) or {}
+        self.on_item: list[Callable[[Any], object]] = []  # Each is called with what a generator yields.
         self._wait = Activity(self, self.name)
-        self.aliases: AbstractSet[str] = (
-            frozenset()
-        )  # Set by a framework's hook: what the tool's function may be called.
+        # Set by a framework's hook: what the tool's function may be called.
+        self.aliases: AbstractSet[str] = frozenset()
 
     def absorb(self, names: AbstractSet[str], fields: Mapping[str, Any]) -> bool:
         """If a `headwater.tool` of these names is the function behind this call, take its fields and say so."""
@@ -176,6 +188,21 @@ class ToolCall(Span):
             return fields
         result = {} if self.result is UNSET else describe("result", self.result) or {}
         return {**fields, **self._args_fields, **result}
+
+
+class ModelFunction(ToolCall):
+    """One call of a function that stands for a model. It is watched and answered as a tool is."""
+
+    event_type = "llm_call"
+    kind = "model"
+
+    def _ending(self, error: BaseException | None) -> dict[str, Any]:
+        self._wait.close()
+        if turn := enclosing_turn(self):
+            turn.note_model_call({"model": self.name if error is None else None})
+        prompt = {name.replace("args", "prompt"): value for name, value in self._args_fields.items()}
+        response = {} if self.result is UNSET else describe("response", self.result) or {}
+        return {"model": self.name, **outcome(error, _texts_in(self.args)), **prompt, **response}
 
 
 def _texts_in(value: object, depth: int = 3) -> Iterator[str]:

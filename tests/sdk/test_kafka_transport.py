@@ -8,7 +8,6 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 import headwater
 from headwater.kafka_settings import kafka_settings
-from headwater.transports import kafka as transport
 from tests.support.sdk_events import unused_port
 
 
@@ -32,10 +31,11 @@ def events_in(found):
 
 
 @pytest.fixture
-def topic(monkeypatch):
+def topic(events, monkeypatch):
     """A topic that does not exist yet, and that no other test reads."""
-    monkeypatch.setattr(transport, "TOPIC", f"sdk-test-{uuid.uuid4().hex}")
-    return transport.TOPIC
+    prefix = f"sdk-test-{uuid.uuid4().hex}"
+    monkeypatch.setenv("HEADWATER_TOPIC_PREFIX", prefix)
+    return f"{prefix}.events"
 
 
 def test_variables_become_librdkafka_properties(monkeypatch):
@@ -81,8 +81,8 @@ def test_batches_shrink_to_a_smaller_record_limit(events, kafka, topic):
 def test_a_forked_child_sends_with_a_producer_of_its_own(events, kafka, topic):
     create_topic(kafka, topic)
     program = events.program(f"""
-        import os, sys, headwater, headwater.transports.kafka
-        headwater.transports.kafka.TOPIC = {topic!r}
+        import os, sys, headwater
+        os.environ["HEADWATER_TOPIC_PREFIX"] = {topic.removesuffix(".events")!r}
         headwater.emit("step", agent="connected")
         assert headwater.flush(60)
         headwater.emit("step", agent="queued")

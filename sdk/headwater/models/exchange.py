@@ -36,7 +36,7 @@ class Listener(Protocol):
 class Reply:
     """A response that takes the network's place. An exception from `chunks` reaches the client in mid-body."""
 
-    chunks: Iterable[bytes]
+    chunks: Iterable[bytes | float]  # A number is a pause, in seconds.
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=lambda: {"content-type": "application/json"})
 

@@ -1,8 +1,10 @@
 """Wrap the transports of httpx and httpx2. The application gets the same bytes, at the same time."""
 
+import asyncio
 import contextlib
 import functools
 import sys
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from types import ModuleType
 from typing import Any
@@ -117,15 +119,22 @@ def _stream_type(behaviour: type, library: ModuleType) -> Any:
 
 
 class _Given:
-    def __init__(self, chunks: Iterable[bytes]) -> None:
+    def __init__(self, chunks: Iterable[bytes | float]) -> None:
         self._chunks = chunks
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self._chunks
+        for chunk in self._chunks:
+            if isinstance(chunk, bytes):
+                yield chunk
+            else:
+                time.sleep(chunk)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for chunk in self._chunks:
-            yield chunk
+            if isinstance(chunk, bytes):
+                yield chunk
+            else:
+                await asyncio.sleep(chunk)
 
 
 class _Tee:

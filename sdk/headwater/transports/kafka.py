@@ -9,9 +9,9 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from headwater.kafka_settings import kafka_settings
+from headwater.settings import variable
 from headwater.transports import TooLargeError, UnavailableError
 
-TOPIC = "headwater.events"
 _WAIT_SECONDS = 1
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _DEFAULTS = {
@@ -43,6 +43,7 @@ class KafkaTransport:
 
     def __init__(self, servers: str, overrides: Mapping[str, Any] | None) -> None:
         self._config = {**_DEFAULTS, **kafka_settings(servers, overrides), "error_cb": self._note_trouble}
+        self._topic = f"{variable('topic_prefix') or 'headwater'}.events"
         self._key = os.urandom(8).hex()
         self._producer: Producer | None = None
         self._in_flight = False
@@ -59,7 +60,9 @@ class KafkaTransport:
         deadline = time.monotonic() + _WAIT_SECONDS
         while self._in_flight:
             if time.monotonic() > deadline:
-                raise UnavailableError(self._trouble or f"no acknowledgement yet; does the topic {TOPIC} exist?", 0)
+                raise UnavailableError(
+                    self._trouble or f"no acknowledgement yet; does the topic {self._topic} exist?", 0
+                )
             time.sleep(0.005)  # A wait inside librdkafka would stop every greenlet of a gevent host.
             self._producer.poll(0)
         if self._error is None:
@@ -72,7 +75,7 @@ class KafkaTransport:
 
     def _produce(self, producer: Producer, record: bytes) -> None:
         try:
-            producer.produce(TOPIC, record, self._key, on_delivery=self._note_delivery)
+            producer.produce(self._topic, record, self._key, on_delivery=self._note_delivery)
         except KafkaException as error:
             self._error = error.args[0]
         else:

@@ -1,0 +1,1 @@
+"""Record a run's decisions, and replay them with no model."""
