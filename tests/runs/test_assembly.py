@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from headwater_processors.runs import AnomalyProcessor, archive, processor
+from headwater_processors.runs import AnomalyProcessor, anomalies, archive, blocks, processor
 from headwater_processors.runs.judge import SEVERITIES
 from headwater_schemas.event import FIELDS_BY_TYPE, Event
 from headwater_schemas.limits import MAX_NUMBER
 from headwater_schemas.record import Notice
+from headwater_schemas.run import OpenRun, RunSummary
 from tests.support.runs import START, Driver, approval, call, end, event, fail, hand, play, random_run, script, step
 
 HOURS = 3 * 3600
@@ -186,6 +187,30 @@ def test_the_cap_on_open_runs_raises_a_finding(monkeypatch):
     driver = play(*[step(run_id=str(number)) for number in range(5)])
     assert driver.open_codes == ["cap_reached"]
     assert "cap_reached" not in driver.wait(1000).open_codes
+
+
+def test_dropping_blocks_raises_a_finding_until_it_has_stopped_for_an_hour(monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_BLOCKS", 10)
+    calls = [event("llm_call", agent=f"a{number}", run_id=None) for number in range(13)]
+    assert play(*calls[:10]).codes == []
+    driver = Driver(restart=True).send(script(*calls)).wait(3000)
+    assert driver.open_codes == ["cap_reached"]
+    assert driver.wait(1000).open_codes == []
+
+
+def test_dropping_baselines_raises_a_finding_until_it_has_stopped_for_an_hour(monkeypatch):
+    monkeypatch.setattr(anomalies, "MAX_BASELINES", 2)
+    runs = play(*[end(run_id=str(number), task_type=kind) for number, kind in enumerate("xyxz")]).summaries
+    assert Driver(AnomalyProcessor).send(runs[:3]).wait(10).codes == []
+    driver = Driver(AnomalyProcessor, restart=True).send(runs).wait(3000)
+    assert driver.open_codes == ["cap_reached"]
+    assert driver.wait(1000).open_codes == []
+
+
+@pytest.mark.parametrize(("ends_at", "placeholders"), [(3, 0), (30, 1)])
+def test_only_a_run_that_outlasts_the_lateness_gets_a_placeholder(ends_at, placeholders):
+    driver = play(step(at=0), end(at=ends_at))
+    assert [type(output) for output in driver.outputs] == [OpenRun] * placeholders + [RunSummary]
 
 
 def test_a_run_of_100_000_steps_keeps_bounded_state():

@@ -42,7 +42,7 @@ class Doubt(Struct, array_like=True):
     noticed: float
 
 
-class Watch(Struct, omit_defaults=True):
+class Watch(Struct, omit_defaults=True, gc=False):
     pair: Pair
     history: History = field(default_factory=History)
     # The identity of the check that it was last judged by.
@@ -63,7 +63,7 @@ class Watch(Struct, omit_defaults=True):
     def observe(self, terms: Terms, event: Event, book: FindingBook) -> float:
         """Take an event. Returns the time by which the watch must be judged because of it."""
         check, arrived, kind = terms.check, event.arrived, event.type
-        at = min(event.ts, arrived)
+        at = arrived if arrived < event.ts else event.ts
         self.last_arrival = arrived
         self.events_since_forgetting += 1
         if self.history.failures and kind in OUTPUT_TYPES and (arrived - at > BACKFILL_AGE or arrived < terms.since):

@@ -9,6 +9,7 @@ from headwater_processors.deadlines import Deadlines
 from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output, Placement
 from headwater_processors.runs.baseline import Baseline
+from headwater_processors.runs.evictions import Evictions
 from headwater_processors.runs.state import remember
 from headwater_processors.runs.totals import HourlyTotals
 from headwater_processors.snapshots import pack_state, unpack_state
@@ -19,6 +20,7 @@ from headwater_schemas.run import AgentFigures, RunSummary
 
 FORMAT = 1
 MAX_BASELINES = 2000
+_BASELINES_CAP = "anomaly_baselines"
 # When many runs are unusual, that is drift, and a few examples say all there is to say.
 MOST_FINDINGS, IN_RUNS = 3, 50
 
@@ -27,6 +29,7 @@ _WORDS = {"turns": "turns", "tokens": "tokens", "latency_ms": "ms", "tool_calls"
 
 class _State(Struct):
     baselines: dict[str, Baseline] = field(default_factory=dict)
+    dropped_baselines: Evictions = field(default_factory=Evictions)
     totals: HourlyTotals = field(default_factory=HourlyTotals)
     book: FindingBook = field(default_factory=FindingBook)
     lingering: Deadlines = field(default_factory=Deadlines)
@@ -63,6 +66,7 @@ class AnomalyProcessor:
         if state.lingering.any_due(now):
             for at, name in state.lingering.pop_due(now):
                 state.book.resolve(*state.owners.pop(name), at, "The run is over.")
+        state.dropped_baselines.tick(state.book, _BASELINES_CAP, now)
 
     def finish(self, now: float) -> None:
         self._outputs += self._state.totals.flush()
@@ -83,7 +87,11 @@ class AnomalyProcessor:
     def _compare(self, run: RunSummary) -> None:
         state, rules = self._state, self._thresholds(run.project, run.agent)
         name = f"{run.project}\0{run.task_type or ''}"
-        baseline = state.baselines.get(name) or Baseline()
+        baseline = state.baselines.get(name)
+        if baseline is None:
+            baseline = Baseline()
+            if len(state.baselines) >= MAX_BASELINES:
+                state.dropped_baselines.note(state.book, run.project, _BASELINES_CAP, MAX_BASELINES, run.arrived)
         remember(state.baselines, name, baseline, MAX_BASELINES)
         unusual = baseline.observe(run, rules.anomaly_deviations)
         if not unusual:

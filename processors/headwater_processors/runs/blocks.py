@@ -11,10 +11,11 @@ ADDERS = {"llm_call": add_llm_call, "tool_call": add_tool_call, "step": add_step
 
 
 class Blocks(Struct):
-    """One block for each project, agent and task type. Past the cap, the one that began first is dropped."""
+    """One block for each project, agent and task type. At the cap, the tenth that began first is dropped."""
 
     filling: dict[str, RunSummary] = field(default_factory=dict)
     made: int = 0
+    dropped: int = 0
 
     def add(self, event: Event, size: int) -> RunSummary | None:
         """Returns the block once it has `size` model calls, tool calls or steps."""
@@ -38,6 +39,7 @@ class Blocks(Struct):
     def _begin(self, key: str, event: Event, began: float) -> RunSummary:
         if len(self.filling) >= MAX_BLOCKS:
             self.filling = dict(list(self.filling.items())[MAX_BLOCKS // 10 :])
+            self.dropped += MAX_BLOCKS // 10
         self.made += 1
         block = self.filling[key] = RunSummary(
             project=event.project,

@@ -69,16 +69,16 @@ def _apply(run: Run, events: list[Event], judge: Judge) -> None:
         if began > run.watch_ts:
             waits.check_by_event(run, event, judge)
         if event.duration_ms:
-            began -= event.duration_ms / 1000
+            began -= event.duration_ms / 1000.0
         if began < summary.started_at:
             summary.started_at = began = max(began, 0.0)
-        elif began < 0:
+        elif began < 0.0:
             began = 0.0
         if summary.task_type is None:
             summary.task_type = event.task_type
         if summary.version is None:
             summary.version = event.version
-        if awaited and event.agent in awaited:
+        if event.agent in awaited:
             handoffs.on_answer(run, event, began, judge)
         if kind in _WORK:
             _work(run, event, began, judge)
@@ -91,8 +91,9 @@ def _apply(run: Run, events: list[Event], judge: Judge) -> None:
 
 def _work(run: Run, event: Event, began: float, judge: Judge) -> None:
     agent, ts, agents = event.agent, event.ts, run.summary.agents
-    figures = agents.get(agent)
-    if figures is None:
+    if agent in agents:
+        figures = agents[agent]
+    else:
         run.owes_end = True
         figures = new_figures(agents, agent, began, ts)
     if began < figures.started_at:

@@ -31,15 +31,26 @@ def draw(summary: RunSummary, parents: dict[str, str | None] | None, handed: Con
             )
     summary.route = [turn.agent for turn in turns]
     summary.critical_path = _critical_path(turns, families)
-    summary.critical_path_ms = round(
-        sum([(turns[i].ended_at - turns[i].started_at) * 1000 - turns[i].nested_ms for i in summary.critical_path]), 3
-    )
-    if groups := summary.parallel:
-        branches = [branch for group in groups for branch in group.branches]
-        summary.slowest_branch_ms = max([branch.duration_ms for branch in branches])
-        summary.join_wait_ms = sum([branch.wait_ms for branch in branches])
-        capacity = sum([group.wall_ms * len(group.branches) for group in groups])
-        summary.parallel_efficiency = min(1.0, sum([branch.duration_ms for branch in branches]) / capacity)
+    path_ms = 0.0
+    for index in summary.critical_path:
+        turn = turns[index]
+        path_ms += (turn.ended_at - turn.started_at) * 1000.0 - turn.nested_ms
+    summary.critical_path_ms = round(path_ms, 3)
+    if summary.parallel:
+        _add_up_groups(summary)
+
+
+def _add_up_groups(summary: RunSummary) -> None:
+    slowest = waited = busy = capacity = 0.0
+    for group in summary.parallel:
+        capacity += group.wall_ms * len(group.branches)
+        for branch in group.branches:
+            busy += branch.duration_ms
+            waited += branch.wait_ms
+            if branch.duration_ms > slowest:
+                slowest = branch.duration_ms
+    summary.slowest_branch_ms, summary.join_wait_ms = slowest, waited
+    summary.parallel_efficiency = min(1.0, busy / capacity)
 
 
 def _is_relay(turns: list[Turn]) -> bool:
@@ -117,9 +128,11 @@ def _link(summary: RunSummary, members: list[int], handed: Container[str]) -> No
 def _add_group(summary: RunSummary, wave: list[int], join: int | None, handed: Container[str]) -> tuple[int, ...]:
     """Chain a wave's turns into branches. Returns the last turn of each."""
     turns = summary.graph
-    chains: list[list[int]] = []
-    for index in wave:
+    chains, ended = [wave[:1]], turns[wave[0]].ended_at
+    for index in wave[1:]:
         turn = turns[index]
+        if turn.ended_at > ended:
+            ended = turn.ended_at
         start = _start(turn)
         free = [chain for chain in chains if turns[chain[-1]].ended_at <= start]
         if not free:
@@ -129,15 +142,15 @@ def _add_group(summary: RunSummary, wave: list[int], join: int | None, handed: C
         chain = max(named or free, key=lambda each: turns[each[-1]].ended_at)
         turn.after = (chain[-1],)
         chain.append(index)
-    ended = max([turns[index].ended_at for index in wave])
     wall_ms = round((ended - turns[wave[0]].started_at) * 1000, 3)
     if len(chains) > 1 and wall_ms > 0:
-        branches = []
+        branches, busy_ms = [], 0.0
         for chain in chains:
             last = turns[chain[-1]].ended_at
             duration_ms = round((last - turns[chain[0]].started_at) * 1000, 3)
             branches.append(Branch(chain, duration_ms, round((ended - last) * 1000, 3)))
-        efficiency = min(1.0, sum([branch.duration_ms for branch in branches]) / (wall_ms * len(branches)))
+            busy_ms += duration_ms
+        efficiency = min(1.0, busy_ms / (wall_ms * len(branches)))
         summary.parallel.append(ParallelGroup(branches, wall_ms, efficiency, join))
     if len(chains) > _MAX_JOINED:
         chains = sorted(chains, key=lambda chain: turns[chain[-1]].ended_at)[-_MAX_JOINED:]
@@ -157,8 +170,10 @@ def covered_ms(began: float, ended: float, children: list[Turn]) -> float:
 
 def _critical_path(turns: list[Turn], families: dict[int | None, list[int]]) -> list[int]:
     """Back from the turn that ended last, always to the predecessor that held it up; each before its children."""
-    path: list[int] = []
     stack = _last_chain(turns, families[None])
+    if len(families) == 1:
+        return stack[::-1]
+    path: list[int] = []
     while stack:
         index = stack.pop()
         path.append(index)

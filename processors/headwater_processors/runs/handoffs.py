@@ -20,8 +20,8 @@ def on_handoff(run: Run, event: Event, judge: Judge) -> None:
     if event.payload_hash or run.loops:
         _follow_payload(run, event, receiver, judge)
     pair = f"{sender}\0{receiver}"
-    figures = run.handoffs.get(pair)
-    if figures:
+    if pair in run.handoffs:
+        figures = run.handoffs[pair]
         figures.count += 1
     elif len(run.handoffs) < MAX_PAIRS:
         figures = run.handoffs[pair] = HandoffFigures(sender=sender, receiver=receiver)
@@ -30,8 +30,8 @@ def on_handoff(run: Run, event: Event, judge: Judge) -> None:
     if event.payload_tokens is not None:
         figures.payload_tokens = (figures.payload_tokens or 0) + event.payload_tokens
     # A handoff that spans the receiver's work, or that came late, has had its answer.
-    worked = run.summary.agents.get(receiver)
-    if worked and worked.ended_at > event.ts - (event.duration_ms or 0.0) / 1000:
+    agents = run.summary.agents
+    if receiver in agents and agents[receiver].ended_at > event.ts - (event.duration_ms or 0.0) / 1000.0:
         return
     waits = run.awaited.setdefault(receiver, [])
     if len(waits) < MAX_WAITS:
@@ -48,8 +48,8 @@ def on_answer(run: Run, event: Event, began: float, judge: Judge) -> None:
         return
     for wait in run.awaited.pop(event.agent):
         figures = run.handoffs[f"{wait.name}\0{event.agent}"]
-        waited = (began - wait.since_ts) * 1000
-        figures.wait_ms = (figures.wait_ms or 0.0) + (waited if waited > 0 else 0.0)
+        waited = (began - wait.since_ts) * 1000.0
+        figures.wait_ms = (figures.wait_ms or 0.0) + (waited if waited > 0.0 else 0.0)
         if wait.overdue:
             judge.clear(run, "handoff_unanswered", event.agent, "The receiver answered.")
 

@@ -12,8 +12,9 @@ from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output, Placement
 from headwater_processors.runs import approvals, ending, goals, waits
 from headwater_processors.runs.archive import Archive, unpack
-from headwater_processors.runs.blocks import ADDERS, Blocks
+from headwater_processors.runs.blocks import ADDERS, MAX_BLOCKS, Blocks
 from headwater_processors.runs.clocks import TOLERANCE_SECONDS, on_run_clock
+from headwater_processors.runs.evictions import Evictions
 from headwater_processors.runs.folding import fold
 from headwater_processors.runs.judge import HISTORIC_SECONDS, Judge
 from headwater_processors.runs.state import NOT_OF_A_RUN, Run, begin_run
@@ -43,15 +44,22 @@ class _State(Struct):
     lingering: Deadlines = field(default_factory=Deadlines)
     owners: dict[str, tuple[str, str]] = field(default_factory=dict)
     blocks: Blocks = field(default_factory=Blocks)
+    dropped_blocks: Evictions = field(default_factory=Evictions)
     book: FindingBook = field(default_factory=FindingBook)
     capped: list[str] = field(default_factory=list)
+
+
+def _is_ending(run: Run) -> bool:
+    """Its summary is about to come, so it needs no placeholder."""
+    return any(event.type == "run_end" for event in reversed(run.pending))
 
 
 class RunsProcessor:
     """Events of the runs stage in; findings, `RunSummary`, `Notice` and `AlignmentRequest` out."""
 
     def __init__(self, placement: Placement) -> None:
-        self._cap_name = "open_runs" if placement.partition == 0 else f"open_runs_in_partition_{placement.partition}"
+        where = f"_in_partition_{placement.partition}" if placement.partition else ""
+        self._runs_cap, self._blocks_cap = f"open_runs{where}", f"blocks_of_calls{where}"
         self._state = _State()
         self.configure(parse_rules({}), None)
 
@@ -60,7 +68,7 @@ class RunsProcessor:
         self._judge = Judge(self._state.book, rules)
 
     def process(self, items: Sequence[Event]) -> None:
-        runs = self._state.runs
+        runs, least, most = self._state.runs, -TOLERANCE_SECONDS, TOLERANCE_SECONDS
         for event in items:
             if event.run_id is None or event.type in NOT_OF_A_RUN:
                 self._take_other(event)
@@ -70,7 +78,7 @@ class RunsProcessor:
             if run is None:
                 continue
             run.last_arrived = arrived = event.arrived
-            if not -TOLERANCE_SECONDS < arrived - event.ts - run.lag < TOLERANCE_SECONDS:
+            if not least < arrived - event.ts - run.lag < most:
                 event = on_run_clock(run, event)
             pending = run.pending
             if not pending:
@@ -86,10 +94,11 @@ class RunsProcessor:
                 self._wake(key, state.runs[key], now, now - self._lateness)
             if state.capped and len(state.runs) < 0.9 * MAX_OPEN_RUNS:
                 while state.capped:
-                    state.book.resolve_cap(state.capped.pop(), self._cap_name, now)
+                    state.book.resolve_cap(state.capped.pop(), self._runs_cap, now)
         if state.lingering.any_due(now):
             for at, key in state.lingering.pop_due(now):
                 self._judge.resolve_all(*state.owners.pop(key), at)
+        state.dropped_blocks.tick(state.book, self._blocks_cap, now)
 
     def finish(self, now: float) -> None:
         state = self._state
@@ -120,15 +129,20 @@ class RunsProcessor:
         self._state = unpack_state(FORMAT, snapshot, _State)
 
     def _take_other(self, event: Event) -> None:
-        judge = self._judge
         if event.type in ADDERS:
-            if block := self._state.blocks.add(event, judge.thresholds(event.project, event.agent).block_calls):
-                block.historic = block.arrived - block.ended_at > HISTORIC_SECONDS
-                judge.outputs.append(block)
+            self._add_to_block(event)
         elif event.type in ("change", "accept"):
-            judge.outputs.append(Notice(project=event.project, arrived=event.arrived, event=event))
+            self._judge.outputs.append(Notice(project=event.project, arrived=event.arrived, event=event))
         elif event.type == "alignment" and event.run_id:
             self._take_alignment(f"{event.project}\0{event.run_id}", event)
+
+    def _add_to_block(self, event: Event) -> None:
+        state, judge, dropped = self._state, self._judge, self._state.blocks.dropped
+        if block := state.blocks.add(event, judge.thresholds(event.project, event.agent).block_calls):
+            block.historic = block.arrived - block.ended_at > HISTORIC_SECONDS
+            judge.outputs.append(block)
+        if state.blocks.dropped > dropped:
+            state.dropped_blocks.note(state.book, event.project, self._blocks_cap, MAX_BLOCKS, event.arrived)
 
     def _take_alignment(self, key: str, event: Event) -> None:
         """The model's answer is no sign of life, and revises no summary."""
@@ -147,7 +161,7 @@ class RunsProcessor:
         if len(state.runs) >= MAX_OPEN_RUNS:
             if event.project not in state.capped and len(state.capped) < 1000:
                 state.capped.append(event.project)
-                state.book.report_cap(event.project, self._cap_name, MAX_OPEN_RUNS, event.arrived)
+                state.book.report_cap(event.project, self._runs_cap, MAX_OPEN_RUNS, event.arrived)
             return None
         if packed := state.archive.take(key):
             run, published = unpack(packed), summarize(unpack(packed))
@@ -166,9 +180,10 @@ class RunsProcessor:
         if ripe == len(events):
             run.pending = []
         else:
-            newest, rest = max(map(_TS, events[:ripe])), events[ripe:]
-            run.pending = [event for event in rest if event.ts >= newest]
-            events = events[:ripe] + [event for event in rest if event.ts < newest]
+            events, rest, run.pending = events[:ripe], events[ripe:], []
+            newest = max(map(_TS, events))
+            for event in rest:
+                (events if event.ts < newest else run.pending).append(event)
         events.sort(key=_TS)
         fold(run, events, self._judge)
 
@@ -210,7 +225,7 @@ class RunsProcessor:
                 self._close(key, run, judge.at)
                 return
             due = min(due, run.last_arrived + quiet)
-        if not run.announced and run.summary.revision == 1 and run.summary.events:
+        if not run.announced and run.summary.revision == 1 and run.summary.events and not _is_ending(run):
             run.announced = True
             judge.outputs.append(announce(run, now))
         if key in state.owners:

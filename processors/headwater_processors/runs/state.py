@@ -123,9 +123,13 @@ class Approvals(Struct, gc=False):
     decided_ts: dict[str, float] = field(default_factory=dict)
 
 
+class Draft(RunSummary, tag="RunSummary", omit_defaults=True, gc=False):
+    """A summary in the making. Most of its fields stay at their defaults, which a checkpoint leaves out."""
+
+
 class Run(Struct, omit_defaults=True, gc=False):
     # Figures are added up in place. `summarize` completes it.
-    summary: RunSummary
+    summary: Draft
     last_arrived: float
     # Arrival minus `ts`, and what to add to the times of each agent whose clock disagrees with the run's.
     lag: float
@@ -168,7 +172,7 @@ class Run(Struct, omit_defaults=True, gc=False):
 
 
 def begin_run(run_id: str, event: Event) -> Run:
-    summary = RunSummary(
+    summary = Draft(
         project=event.project,
         run_id=run_id,
         agent=event.agent,

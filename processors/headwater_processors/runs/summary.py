@@ -1,5 +1,7 @@
 """Completing the summary of a run."""
 
+from msgspec.structs import asdict
+
 from headwater_processors.findings import FindingBook
 from headwater_processors.runs.figures import add_up
 from headwater_processors.runs.folding import fold
@@ -47,7 +49,7 @@ def summarize(run: Run) -> RunSummary:
     summary.handoffs = list(run.handoffs.values()) or (_infer_handoffs(summary) if len(agents) > 1 else [])
     unhandled = run.failed_tools or run.failed_verification
     summary.recovered = summary.troubled and summary.outcome == "ok" and not unhandled
-    return summary
+    return RunSummary(**asdict(summary))
 
 
 def summarize_events(run_id: str, events: list[Event]) -> RunSummary:

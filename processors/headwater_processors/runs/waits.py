@@ -23,12 +23,12 @@ _REPORTS = {
 def _running(run: Run) -> list[Wait]:
     if run.end:
         return []
-    waits = [each[0] for each in run.awaited.values()]
+    waits = [each[0] for each in run.awaited.values() if not each[0].overdue] if run.awaited else []
     if run.approvals:
-        waits += run.approvals.pending
-    if run.deadline:
+        waits += [wait for wait in run.approvals.pending if not wait.overdue]
+    if run.deadline and not run.deadline.overdue:
         waits.append(run.deadline)
-    return [wait for wait in waits if not wait.overdue]
+    return waits
 
 
 def _report(run: Run, wait: Wait, judge: Judge) -> None:
