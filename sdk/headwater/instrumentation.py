@@ -12,8 +12,9 @@ _CLIENT_HOOKS = {
     "httpx": "headwater.models.http:hook_library",
     "httpx2": "headwater.models.http:hook_library",
     "httpx_aiohttp": "headwater.models.http:hook_aiohttp",
-    "openai._vendor.httpx_aiohttp": "headwater.models.http:hook_aiohttp",
-    "anthropic._vendor.httpx_aiohttp": "headwater.models.http:hook_aiohttp",
+    # The package around these loads without aiohttp.
+    "openai._vendor.httpx_aiohttp.transport": "headwater.models.http:hook_aiohttp",
+    "anthropic._vendor.httpx_aiohttp.transport": "headwater.models.http:hook_aiohttp",
 }
 
 

@@ -82,3 +82,29 @@ def test_processes_are_joined_and_losses_noticed(events):
     assert join_events(run.run_id, parts[::-1] * 2) == headwater.load_recording(run.run_id)
     for lost in range(len(parts)):
         assert join_events(run.run_id, parts[:lost] + parts[lost + 1 :]).gaps
+
+
+def test_a_wrapped_object_becomes_a_test_that_checks_its_result(events):
+    program = events.program("""
+        import headwater
+
+        class Agent:
+            def invoke(self, text):
+                return {"length": headwater.tool(len)(text)}
+
+        agent = headwater.wrap(Agent(), "run.json")
+        if __name__ == "__main__":
+            agent.invoke("abc")
+    """)
+    events.python(program)
+    written = headwater.write_test(program.with_name("run.json"), program.parent, name="length")
+    assert "result = session.resume(app.agent.invoke)" in written.test.read_text()
+    assert "1 passed" in events.python("-m", "pytest", "-q").stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_recording_that_an_editor_saved_is_read(path, encoding):
+    with headwater.record(path) as recording:
+        double("é")
+    path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    assert headwater.load_recording(path).decisions == recording.decisions

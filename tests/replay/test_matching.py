@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
@@ -131,7 +132,7 @@ def test_a_clients_own_retries_are_one_decision(ask, models, path):
 
 
 def test_generators_and_timeouts_replay(path, models):
-    models.script = [Answer("late", delay=3)]
+    models.script = [Answer("soon"), Answer("late", delay=60)]
 
     @headwater.tool
     async def pages(limit):
@@ -147,6 +148,7 @@ def test_generators_and_timeouts_replay(path, models):
     async def app():
         seen = []
         async with openai.AsyncOpenAI(base_url=f"{models.url}/v1", api_key="k") as client:
+            await client.chat.completions.create(model="warm", messages=[])  # The first call is slow to start.
             for work in (slow(), client.chat.completions.create(model="m", messages=[])):
                 try:
                     await asyncio.wait_for(work, 1)
@@ -182,6 +184,8 @@ def test_concurrent_recordings_stay_apart_and_resume(tmp_path):
             replayed.append(session.resume())
         assert len(session.decisions) == 1 and session.recording.metadata == {"ticket": 4}
         assert session.recorded_result == replayed[-1]
+        with pytest.raises(RuntimeError, match="inside the `with` block"):
+            session.resume()
     assert sorted(replayed) == results and len(ran) == 2
 
 
@@ -201,3 +205,13 @@ def test_a_wrapped_object_keeps_its_attributes_and_records_only_failures_if_told
     with pytest.raises(AssertionError), headwater.replay(file) as session:
         session.resume()
     assert len(ran) == 2
+
+
+def test_a_paced_stream_takes_at_least_as_long_as_it_did(ask, models, path):
+    models.script = [Answer("one two three", chunk_delay=0.05)]
+    with headwater.record(path):
+        ask("hi", stream=True)
+    began = time.monotonic()
+    with headwater.replay(path, paced=True) as session:
+        assert ask("hi", stream=True) == "one two three"
+    assert (time.monotonic() - began) * 1000 >= session.decisions[0].output["events"][-1]["at_ms"] > 200

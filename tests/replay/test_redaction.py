@@ -17,6 +17,7 @@ KEY = "sk-ant-api03-" + "Ab1" * 9
     [
         "task-management-dashboard-v2",
         "risk-assessment-2024-Q1-final-report",
+        "password: required, token=sha256(text)",
         "sk-learn-is-a-library",
         "the Bearer certificate is a token of trust",
         {"max_tokens": 4096, "next_page_token": "abcdefgh", "key": "colour", "author": "Ann"},
@@ -36,6 +37,8 @@ def test_innocent_values_are_kept(innocent):
         '{"api_key": "hunter22"}',
         "postgres://app:hunter22@db/x",
         "https://x/y?access_token=hunter22&a=1",
+        '{"body": "{\\"password\\": \\"hunter22\\"}"}',
+        "my password: hunter22.",
         "export GITHUB_TOKEN=hunter22",
         "Authorization: Bearer hunter22",
         "line\\nsk-hunter22hunter22hunter22",

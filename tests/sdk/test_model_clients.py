@@ -232,3 +232,8 @@ def test_a_fault_of_our_own_does_not_reach_the_application(events, models, monke
     assert ask(models.url, "responses").output_text == "Hello there, friend."
     assert "ZeroDivisionError" in caplog.text
     caplog.clear()
+
+
+def test_a_client_without_aiohttp_is_hooked_in_silence(events):
+    program = "import sys, headwater; sys.modules['aiohttp'] = None; headwater.instrument(); import openai"
+    assert events.python("-c", program).stderr == ""

@@ -39,7 +39,8 @@ def find_class(name: str, base: type = object) -> type | None:
 def _subclasses(base: type) -> Iterator[type]:
     queue, seen = [base], set()
     for kind in queue:
-        for child in type.__subclasses__(kind):
+        children: list[type] = type.__subclasses__(kind)
+        for child in children:
             if id(child) not in seen:
                 seen.add(id(child))
                 queue.append(child)

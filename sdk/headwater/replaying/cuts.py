@@ -59,7 +59,7 @@ class MockResponse(ModelAnswer):
         **fields: Any,
     ) -> None:
         if isinstance(text, Mapping):
-            text, body = None, dict(text)
+            body, text = dict(text), None
         given = {"text": text, "tool_calls": None if tool_calls is None else list(tool_calls), **fields}
         super().__init__({name: value for name, value in given.items() if value is not None})
         self.status, self.body = status, body

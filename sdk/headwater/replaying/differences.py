@@ -63,7 +63,9 @@ def diff(a: Source, b: Source) -> Difference:
     routes = [sorted(f"{each.agent or 'the caller'} to {each.to_agent}" for each in one.handoffs) for one in (old, new)]
     if routes[0] != routes[1]:
         place = next((x.after for x, y in zip(old.handoffs, new.handoffs, strict=False) if x != y), len(old.decisions))
-        placed.append((place + 0.1, Change(None, None, "the handoffs changed", difference(*routes, ("A", "B")))))
+        placed.append(
+            (place + 0.1, Change(None, None, "the handoffs changed", difference(routes[0], routes[1], ("A", "B"))))
+        )
     return Difference([change for _, change in sorted(placed, key=lambda each: each[0])])
 
 

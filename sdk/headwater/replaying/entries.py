@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import linecache
 import os
 import sys
 from collections.abc import AsyncIterable, Callable
@@ -33,10 +34,12 @@ def program() -> dict[str, Any] | None:
     file = getattr(main, "__file__", None)
     if not file or not file.endswith(".py") or _INSTALLED.intersection(Path(file).parts[-6:]):
         return None
+    # With no `if __name__ == "__main__"`, a test cannot import it without running it.
+    facts = {"args": sys.argv[1:], "runs_on_import": not any("__main__" in line for line in linecache.getlines(file))}
     if spec := getattr(main, "__spec__", None):
-        return {"module": spec.name.removesuffix(".__main__"), "args": sys.argv[1:]}
+        return {"module": spec.name.removesuffix(".__main__"), **facts}
     is_near = Path(file).absolute().is_relative_to(Path.cwd())
-    return {"script": Path(os.path.relpath(file)).as_posix() if is_near else Path(file).name, "args": sys.argv[1:]}
+    return {"script": Path(os.path.relpath(file)).as_posix() if is_near else Path(file).name, **facts}
 
 
 def require(recording: Recording) -> dict[str, Any]:
@@ -71,7 +74,7 @@ async def _listed(items: AsyncIterable[Any]) -> list[Any]:
 
 
 def _registered(module: object, name: object) -> Callable[..., Any]:
-    for (held_in, held_as), function in reversed(list(entry_points.items())):
+    for (held_in, held_as), function in list(entry_points.items())[::-1]:
         if held_as == name and module_name(held_in).rpartition(".")[2] == str(module).rpartition(".")[2]:
             return function
     raise RecordingError(

@@ -46,9 +46,8 @@ def _namesake(name: str, base: type, message: str) -> type:
 
 def _instance(kind: Any, fields: dict[str, Any]) -> BaseException:
     args = fields["args"]
-    error: BaseException
     if name_of(kind) == _VALIDATION_ERROR:
-        error = kind.from_exception_data(*args)
+        error: BaseException = kind.from_exception_data(*args)
     else:
         base: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
         error = base.__new__(kind, *args)

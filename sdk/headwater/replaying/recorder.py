@@ -89,8 +89,9 @@ class Recorder:
             self._entry["result"] = encode(result)
 
     def model_call(self, exchange: Exchange) -> None:
-        for key in credentials_of(exchange) if self.sink.redactor else ():
-            self.sink.redactor.remember(key)  # type: ignore[union-attr]
+        if self.sink.redactor:
+            for credential in credentials_of(exchange):
+                self.sink.redactor.remember(credential)
         call = Call.to_model(exchange)
         key = (call.agent, fingerprint(call.input))
         earlier = self._retryable.pop(key, None) if call.is_retry else None

@@ -34,12 +34,15 @@ _AFTER_LABEL = (
     re.compile(r"\bBearer +(?=[A-Za-z.~+/-]*[\d_]|[\w.~+/-]{20})(?P<secret>[\w.~+/=-]{8,})"),
     re.compile(r"://[^\s/:@\"']{0,200}:(?P<secret>[^\s/@\"']{1,200})@"),
 )
-# A name and its value inside a text: quoted as in JSON or code, in a URL's query, or as an environment variable.
+# A name and its value inside a text: as in JSON, code, a URL's query or an environment variable.
 _NAMED = (
     re.compile(r"""(?<![\w-])(?P<name>[\w-]{3,60})["']? ?[:=] ?"(?P<secret>(?:[^"\\\n]|\\.){1,4096})\""""),
     re.compile(r"""(?<![\w-])(?P<name>[\w-]{3,60})["']? ?[:=] ?'(?P<secret>(?:[^'\\\n]|\\.){1,4096})'"""),
+    re.compile(r"""(?<=\\")(?P<name>[\w-]{3,60})\\+": ?\\+"(?P<secret>[^"\\\n]{1,4096})\\+\""""),
     re.compile(r"""[?&;](?P<name>[\w-]{3,60})=(?P<secret>[^\s&;"'\\]+)"""),
     re.compile(r"""\b(?P<name>[A-Z][A-Z0-9_]{2,60})=(?P<secret>[^\s"'\\$]+)"""),
+    # Unquoted, it must have a digit, or `password: required` and `token=token` would be taken for secrets.
+    re.compile(r"(?<![\w-])(?P<name>[\w-]{3,60}) ?[:=] ?(?=[\w+/-]{0,200}\d)(?P<secret>[\w+/-]{6,200}+)(?![(\[]|\.\w)"),
 )
 
 

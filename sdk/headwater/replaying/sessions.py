@@ -108,6 +108,8 @@ class Session:
 
         A coroutine is run to its end, unless a loop is running: then await the result. A stream comes as a list.
         """
+        if self._owner is None:
+            raise RuntimeError("call resume() inside the `with` block: outside it, the application would run for real")
         return entries.call(self.recording, entry)
 
     def __enter__(self) -> Self:
@@ -135,7 +137,7 @@ class Session:
         for key in credentials_of(exchange):
             self._ledger.redactor.remember(key)
         answerer = self._decide(Call.to_model(exchange))
-        return answerer and answerer.reply(exchange.body)
+        return answerer.reply(exchange.body) if answerer else None
 
     def tool_call(self, call: ToolCall) -> Answer | None:
         answerer = self._decide(Call.to_function(call))
@@ -144,7 +146,7 @@ class Session:
                 f"{answerer.decision} is a `with` block, which a replay cannot skip: decorate a function instead, "
                 f"or let it run with replay(live=[{call.name!r}])"
             )
-        return answerer and answerer.answer(can_wait=call.is_async)
+        return answerer.answer(can_wait=call.is_async) if answerer else None
 
     def handoff(self, position: Position, to_agent: str) -> str | None:
         with self._lock:

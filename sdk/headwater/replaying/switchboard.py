@@ -116,12 +116,12 @@ class _Switchboard(interception.Interceptor):
     def model_call(self, exchange: Exchange) -> Reply | None:
         _tell_recorders(exchange.position, lambda recorder: recorder.model_call(exchange))
         session = _answering()
-        return session and session.model_call(exchange)
+        return session.model_call(exchange) if session else None
 
     def tool_call(self, call: ToolCall) -> Answer | None:
         _tell_recorders(call, lambda recorder: recorder.tool_call(call))
         session = _answering()
-        return session and session.tool_call(call)
+        return session.tool_call(call) if session else None
 
     def tool_block(self, call: ToolCall) -> None:
         self.tool_call(call)

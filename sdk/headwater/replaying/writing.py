@@ -135,14 +135,20 @@ Start = tuple[list[str], list[str], str]  # Imports, lines that prepare, and the
 def _start_by_function(recording: Recording, given: str | None) -> Start | None:
     held = (recording.entry or {}).get("held", recording.entry) or {}
     module, name = held.get("module"), held.get("name")
+    program = recording.program or {}
+    script = Path(str(program.get("script", "")))
     if given:
         module, _, name = given.partition(":")
+    elif program.get("runs_on_import") and module in (script.stem, program.get("module")):
+        return None
     if not (_is_dotted_name(name) and isinstance(module, str) and re.fullmatch(r"[\w.-]+", module)):
         if given:
             raise ValueError(f"the entry point must look like package.module:function, not {given!r}")
         return None
     # The import is inside the replay, so a module that works as it loads calls no model either.
     setup = [f"app = importlib.import_module({module!r})"]
+    if script.parent != Path():
+        setup.insert(0, f"monkeypatch.syspath_prepend(Path({script.parent.as_posix()!r}).resolve())")
     return ["import importlib"], setup, f"session.resume(app.{name})" if recording.entry else f"app.{name}()"
 
 

@@ -25,7 +25,7 @@ def tool_use(given: Any, fallback_id: str) -> ToolUse:
     call = given.get("function", given) if isinstance(given, Mapping) else {}
     if not isinstance(call.get("name"), str):
         raise ValueError(f"a tool call is a pair of name and arguments, or a mapping with a name, not {given!r:.100}")
-    arguments = next((call[key] for key in ("arguments", "args", "input") if key in call), {})
+    arguments: Any = next((call[key] for key in ("arguments", "args", "input") if key in call), {})
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     return ToolUse(given.get("call_id") or given.get("id") or fallback_id, call["name"], text)
 

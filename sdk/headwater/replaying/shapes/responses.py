@@ -36,7 +36,7 @@ class ResponsesShape(Shape):
         return next((event["response"] for event in reversed(events) if "response" in event), None)
 
     def events(self, body: Json, request: Json) -> Iterator[Json | str]:
-        opening = {"response": {**body, "status": "in_progress", "output": [], "usage": None}}
+        opening: Json = {"response": {**body, "status": "in_progress", "output": [], "usage": None}}
         events = [("created", opening), ("in_progress", opening)]
         for index, item in enumerate(body["output"]):
             events += [(kind, {"output_index": index, **fields}) for kind, fields in self._item_events(item)]
