@@ -74,9 +74,12 @@ def test_a_finding_leads_to_the_recording_and_the_page_shows_it(tmp_path, monkey
         with headwater.replay(finding["id"]) as session, headwater.agent("looper"):
             assert search("same").startswith("<script>")
         assert session.recording == headwater.load_recording("a/b c") and len(session.decisions) == 12
-        assert 'id="decisions"' in api.get("/run", params={"id": "a/b c"}).text
-        page = api.get("/decisions", params={"id": "a/b c"}).text
-        assert "&lt;script&gt;alert" in page and "<script>alert" not in page
-        assert "headwater replay test &#39;a/b c&#39;" in page
+        for path in ("/run", "/decisions"):
+            page = api.get(path, params={"id": "a/b c"}).text
+            assert "&lt;script&gt;alert" in page and "<script>alert" not in page
+            assert "headwater replay test &#39;a/b c&#39;" in page
+        for path in ("/api/runs/a%2Fb%20c", "/api/export"):
+            text = api.get(path).text
+            assert "looper" in text and "recording" not in text and "<script>" not in text
         with pytest.raises(headwater.RecordingError, match="off by default"):
             headwater.replay("unknown")

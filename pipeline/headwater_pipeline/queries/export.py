@@ -22,7 +22,7 @@ ORDER BY project, run_id LIMIT {limit:UInt32}
 """
 _EVENTS = """
 SELECT * FROM events
-WHERE project IN {projects:Array(String)} AND run_id IN {runs:Array(String)} AND type != 'alignment'
+WHERE project IN {projects:Array(String)} AND run_id IN {runs:Array(String)} AND type NOT IN ('alignment', 'recording')
 ORDER BY project, run_id, ts, event_id
 """
 

@@ -112,9 +112,9 @@ def get_run(store: Store, run_id: str, project: str | None = None, max_events: i
 
 
 def run_events(store: Store, project: str, run_id: str, limit: int = MAX_EVENTS, offset: int = 0) -> list[Event]:
-    """In order of their own times."""
+    """In order of their own times. The parts of a recording are left out, since they hold prompts."""
     rows = store.query(
-        "SELECT * FROM events WHERE project = {project:String} AND run_id = {run_id:String} "
+        "SELECT * FROM events WHERE project = {project:String} AND run_id = {run_id:String} AND type != 'recording' "
         "ORDER BY ts, type != 'run_start', type = 'run_end', type = 'handoff', type = 'step', arrived, event_id "
         "LIMIT {limit:UInt64} OFFSET {offset:UInt64}",
         {"project": project, "run_id": run_id, "limit": limit, "offset": offset},

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from headwater_pipeline.queries.agents import list_agents
 from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.rates import Scope, run_rates
+from headwater_pipeline.queries.recordings import view_recording
 from headwater_pipeline.queries.runs import OUTCOMES, get_run, list_runs
 from headwater_pipeline.web.pages.graphs import Drawing, draw_graph
 from headwater_pipeline.web.pages.listing import Ranked, paged
@@ -47,7 +48,8 @@ def runs(request: Request) -> Response:
 def run(request: Request) -> Response:
     if not (run_id := request.query_params.get("id")):
         raise BadQuery("name a run with ?id=")
-    detail = get_run(services(request).store, run_id, request.query_params.get("project") or None)
+    store = services(request).store
+    detail = get_run(store, run_id, request.query_params.get("project") or None)
     summary = detail.summary
     told = without_ticks(detail.events)
     story = [event for event in told if event.type in _STORY or event.status == "error"]
@@ -58,6 +60,7 @@ def run(request: Request) -> Response:
         ranked=[Ranked(each) for each in detail.findings],
         timeline=draw_timeline(detail),
         graph=_graph(summary),
+        recording=view_recording(store, run_id, summary.project),
         story=[describe_event(event, summary.started_at) for event in story[:_MAX_LINES]],
         lines=[describe_event(event, summary.started_at) for event in told[:_MAX_LINES]],
     )
