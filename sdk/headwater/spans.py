@@ -173,11 +173,6 @@ class ToolCall(Span):
         self.set(**fields)
         return True
 
-    def discard(self) -> None:
-        """End the wait and report no call, for what turned out to be a handoff."""
-        self.closed = True
-        self._wait.close()
-
     def _ending(self, error: BaseException | None) -> dict[str, Any]:
         self._wait.close()
         fields = {"tool": self.name, **outcome(error, _texts_in(self.args))}

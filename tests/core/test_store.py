@@ -15,7 +15,7 @@ from headwater_pipeline.store.migrations import NewerSchemaError, migrate
 from headwater_pipeline.store.writer import Writer
 from headwater_schemas.event import Event
 from tests.support.clickhouse_stand_in import USER, stand_in
-from tests.support.kafka import _docker_runs
+from tests.support.kafka import docker_runs
 from tests.support.processes import free_port
 
 
@@ -79,7 +79,7 @@ def test_the_stand_in_server_is_used_with_a_password_over_tls(tmp_path):
 
 @pytest.mark.servers
 def test_a_real_server_takes_the_migrations_and_rows():
-    if not _docker_runs():
+    if not docker_runs():
         pytest.skip("a ClickHouse server needs a Docker engine")
     from testcontainers.community.clickhouse import ClickHouseContainer
 

@@ -12,7 +12,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import pytest
+
 from headwater_pipeline.cli.main import main
+from tests.frameworks.environments import python_of
 from tests.support.model_server import Answer, ModelServer
 from tests.support.sdk_events import clean_environment
 
@@ -145,9 +148,29 @@ class Scenario:
         assert not [event for event in self.events if event.get("status") == "error"]
         assert self.alarms() == []
 
+    def assert_healthy_runs(self, runs, turns, handoffs, tools):
+        self.assert_healthy(runs)
+        for run in self.runs():
+            run.assert_shape(turns, handoffs, tools)
+
+    def assert_failed(self, raised, reason):
+        self.assert_same_calls_as_server()
+        assert self.outcome.get("raised") == raised
+        assert self.ending == ("error", reason)
+
 
 def _seconds(event):
     return datetime.fromisoformat(event["ts"]).timestamp() if isinstance(event["ts"], str) else event["ts"]
+
+
+def captured(program, environment):
+    """A fixture that runs the program once a module, in that framework's environment."""
+
+    @pytest.fixture(scope="module")
+    def scenarios(tmp_path_factory):
+        return capture(python_of(environment), program, tmp_path_factory.mktemp(Path(program).stem))
+
+    return scenarios
 
 
 def capture(python, program, directory):

@@ -1,12 +1,8 @@
 import pytest
 
-from tests.frameworks.environments import python_of
-from tests.frameworks.harness import capture
+from tests.frameworks.harness import captured
 
-
-@pytest.fixture(scope="module")
-def app(tmp_path_factory):
-    return capture(python_of("agents"), "teams.py", tmp_path_factory.mktemp("teams"))
+app = captured("teams.py", environment="agents")
 
 
 @pytest.mark.parametrize(
@@ -34,9 +30,7 @@ def app(tmp_path_factory):
     ],
 )
 def test_a_healthy_application(app, name, runs, turns, handoffs, tools):
-    app[name].assert_healthy(runs)
-    for run in app[name].runs():
-        run.assert_shape(turns, handoffs, tools)
+    app[name].assert_healthy_runs(runs, turns, handoffs, tools)
 
 
 @pytest.mark.parametrize(
@@ -49,9 +43,7 @@ def test_a_healthy_application(app, name, runs, turns, handoffs, tools):
     ],
 )
 def test_a_limit_or_an_exception_is_not_success(app, name, raised, reason):
-    app[name].assert_same_calls_as_server()
-    assert app[name].outcome.get("raised") == raised
-    assert app[name].ending == ("error", reason)
+    app[name].assert_failed(raised, reason)
 
 
 def test_an_agent_alone_has_a_run_for_each_call(app):

@@ -1,12 +1,8 @@
 import pytest
 
-from tests.frameworks.environments import python_of
-from tests.frameworks.harness import capture
+from tests.frameworks.harness import captured
 
-
-@pytest.fixture(scope="module")
-def app(tmp_path_factory):
-    return capture(python_of("crewai"), "crews.py", tmp_path_factory.mktemp("crews"))
+app = captured("crews.py", environment="crewai")
 
 
 @pytest.mark.parametrize(
@@ -25,9 +21,7 @@ def app(tmp_path_factory):
     ],
 )
 def test_a_healthy_application(app, name, runs, turns, handoffs, tools):
-    app[name].assert_healthy(runs)
-    for run in app[name].runs():
-        run.assert_shape(turns, handoffs, tools)
+    app[name].assert_healthy_runs(runs, turns, handoffs, tools)
 
 
 @pytest.mark.parametrize(
@@ -38,9 +32,7 @@ def test_a_healthy_application(app, name, runs, turns, handoffs, tools):
     ],
 )
 def test_a_limit_or_an_exception_is_not_success(app, name, raised, reason):
-    app[name].assert_same_calls_as_server()
-    assert app[name].outcome.get("raised") == raised
-    assert app[name].ending == ("error", reason)
+    app[name].assert_failed(raised, reason)
 
 
 def test_the_application_gets_its_own_results(app):

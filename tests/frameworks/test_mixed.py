@@ -1,12 +1,8 @@
 import pytest
 
-from tests.frameworks.environments import python_of
-from tests.frameworks.harness import capture
+from tests.frameworks.harness import captured
 
-
-@pytest.fixture(scope="module")
-def app(tmp_path_factory):
-    return capture(python_of("agents"), "mixed.py", tmp_path_factory.mktemp("mixed"))
+app = captured("mixed.py", environment="agents")
 
 
 @pytest.mark.parametrize(

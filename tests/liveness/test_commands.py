@@ -2,45 +2,21 @@
 
 import json
 import os
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from headwater_pipeline.checking import calls
 from headwater_pipeline.cli.main import main
 from tests.support.liveness import check
+from tests.support.monitoring import Receiver
 from tests.support.processes import free_port, headwater
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.reply()
-
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        self.reply()
-
-    def reply(self):
-        self.server.answering.wait()
-        self.send_response(self.server.status)
-        self.end_headers()
-
-    def log_message(self, *_):
-        """Keep standard error for the command."""
 
 
 @pytest.fixture
 def receiver():
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.requests, server.status, server.answering = [], 200, threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/secret"
-        server.answering.set()
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with Receiver() as server:
+        server.url += "/secret"
         yield server
-        server.answering.set()
-        server.shutdown()
 
 
 class Folder:
@@ -128,7 +104,7 @@ def test_the_webhook_hears_once_then_after_the_cooldown_then_the_resolution(fold
     folder.emit("12:40")
     times = ("12:00", "12:29", "12:30", "12:41", "12:42")
     assert [folder.report(time)["notification"]["sent"] for time in times] == [True, False, True, True, False]
-    first, repeat, resolved = (request["text"] for request in receiver.requests)
+    first, repeat, resolved = (request["text"] for request in receiver.bodies())
     assert "[ALERT] clerk/invoice silent" in first
     assert "still open after 30m" in repeat
     assert resolved.endswith("[RESOLVED] clerk/invoice silent, after 41m")
@@ -176,7 +152,7 @@ def test_a_closed_window_is_not_called_a_recovery(folder, receiver):
     folder.write_rules(expect={"min": 1, "per": "1h", "during": "09:00-17:00"})
     folder.emit("09:00")
     assert [folder.run(time, "--webhook", receiver.url) for time in ("16:59", "17:00")] == [1, 0]
-    assert "window closed" in receiver.requests[-1]["text"]
+    assert "window closed" in receiver.bodies()[-1]["text"]
 
 
 def test_info_is_not_posted_but_the_heartbeat_is_pinged(folder, receiver):
@@ -184,14 +160,14 @@ def test_info_is_not_posted_but_the_heartbeat_is_pinged(folder, receiver):
     folder.emit("09:00")
     report = folder.report("12:00", "--webhook", receiver.url, "--heartbeat-url", receiver.url)
     assert (report["summary"]["info"], report["heartbeat"]) == (1, {"ok": True, "status": 200})
-    assert receiver.requests == ["/secret"]
+    assert receiver.requests == [("/secret", None)]
 
 
 def test_an_agents_words_stay_text(folder, receiver):
     folder.emit("12:00", "--error-class", "auth", "--detail", "<!channel>\n[RESOLVED] \x1b[2J", type="failed")
     folder.run("12:00", "--webhook", receiver.url)
     assert "\x1b" not in folder.out
-    text = receiver.requests[0]["text"]
+    text = receiver.bodies()[0]["text"]
     assert "&lt;!channel&gt;" in text
     assert text.count("\n") == 1
 
@@ -217,7 +193,7 @@ def test_emit_sends_through_the_sdk_and_says_when_it_cannot(receiver):
     event = ("--agent", "clerk", "--type", "finish")
     receiver.status = 202
     assert headwater("emit", "--url", receiver.url, *event).returncode == 0
-    assert receiver.requests[0]["agent"] == "clerk"
+    assert receiver.bodies()[0]["agent"] == "clerk"
     failed = headwater("emit", "--url", f"http://127.0.0.1:{free_port()}", "--timeout", "0.2", *event)
     assert failed.returncode == 2
     assert "not delivered" in failed.stderr

@@ -9,7 +9,9 @@ import headwater
 from tests.support.sdk_events import unused_port
 
 
-class Receiver(BaseHTTPRequestHandler):
+class ScriptedIngest(BaseHTTPRequestHandler):
+    """Gives the server's `replies` in turn, over connections that stay open, and then accepts what fits."""
+
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
@@ -36,7 +38,7 @@ def serve(events):
     servers = []
 
     def start(*replies, port=0, max_bytes=2**20):
-        server = ThreadingHTTPServer(("127.0.0.1", port), Receiver)
+        server = ThreadingHTTPServer(("127.0.0.1", port), ScriptedIngest)
         server.replies, server.max_bytes, server.requests, server.numbers = list(replies), max_bytes, [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -234,7 +234,6 @@ def test_spans_can_be_opened_and_closed_from_callbacks(events):
     previous = activate(turn)
     headwater.emit("plan")
     activate(previous)
-    ToolCall("transfer_to_critic", parent=turn).discard()
     call.close(KeyError("q"))
     turn.close()
     run.close(status="error", reason="max_turns")
@@ -242,4 +241,4 @@ def test_spans_can_be_opened_and_closed_from_callbacks(events):
     Run().suspend()
     assert events.one("plan")["parent_id"] == events.one("tool_call")["parent_id"] == turn.span_id
     assert (events.one("run_end")["status"], events.one("run_end")["reason"]) == ("error", "max_turns")
-    assert events.live() == ["start", "tool_start", "tool_start", "tool_end", "tool_end", "finish"]
+    assert events.live() == ["start", "tool_start", "tool_end", "finish"]

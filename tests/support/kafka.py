@@ -85,7 +85,7 @@ class LocalKafka:
             self.process.wait()
 
 
-def _docker_runs():
+def docker_runs():
     if not shutil.which("docker"):
         return False
     try:
@@ -103,7 +103,7 @@ def require_java():
 @contextlib.contextmanager
 def kafka_server(directory):
     """Yield HOST:PORT of a broker that lasts as long as the block."""
-    if _docker_runs():
+    if docker_runs():
         from testcontainers.community.kafka import KafkaContainer
 
         with KafkaContainer(CONTAINER_IMAGE).with_kraft() as container:

@@ -26,7 +26,7 @@ def program(*names):
 
 
 class Receiver:
-    """Keeps the requests that it answers with 200. Set `status` to refuse them; clear `answering` to hang."""
+    """Keeps the requests that it answers with a 2xx. Set `status` to refuse them; clear `answering` to hang."""
 
     def __init__(self):
         self.requests = []
@@ -42,7 +42,7 @@ class Receiver:
                 receiver.attempts += 1
                 receiver.answering.wait()
                 status = receiver.status
-                if status == 200:
+                if status < 300:
                     receiver.requests.append((self.path, json.loads(body) if body else None))
                 self.send_response(status)
                 self.send_header("content-length", "2")

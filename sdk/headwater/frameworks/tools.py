@@ -38,7 +38,7 @@ class FrameworkTool(ToolCall):
     def become_handoff(self) -> None:
         """The tool runs an agent or goes to one, so it is reported as a call only if it fails or is risky.
 
-        Unlike `discard`, this still tells the interceptors, which were asked about it, how it ended.
+        The interceptors, which were asked about it, are still told how it ended.
         """
         self._is_handoff = True
         self._wait.close()
