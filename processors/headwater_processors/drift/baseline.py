@@ -35,10 +35,7 @@ class Baseline(Struct, frozen=True, array_like=True):
     def of(cls, values: Sequence[float], scale: Scale) -> "Baseline":
         ordered, last = sorted(values), len(values) - 1
         ranks: dict[float, int] = {}
-        # How much lies beyond a sample's very extremes is too uncertain to build evidence on.
-        outer = min(2, last // 15)
-        places = [min(last - outer, max(outer, round(share * last))) for share in _QUANTILES]
-        for value in dict.fromkeys([ordered[place] for place in places]):
+        for value in dict.fromkeys([ordered[place] for place in _cut_places(last)]):
             below, through = bisect_left(ordered, value), bisect_right(ordered, value)
             if through - below > 1:
                 # Tied values get a bin of their own. The margin is for sums that round differently.
@@ -75,8 +72,7 @@ class Baseline(Struct, frozen=True, array_like=True):
 
     def steps(self, tilt: float) -> list[tuple[float, float]]:
         """For each bin, the log likelihood ratio of a rise and of a fall."""
-        rise, fall = _cost(self.runs, self.ranks, tilt), _cost(self.runs, self.ranks, -tilt)
-        return [(tilt * score - rise, -tilt * score - fall) for score in _bins(self.runs, self.ranks)[0]]
+        return _steps(self.runs, self.ranks, tilt)
 
     def evidence(self, scores: Sequence[float], direction: int) -> float:
         """The log likelihood ratio of a shift, less what the baseline's own sampling error could explain."""
@@ -101,6 +97,20 @@ def _bins(runs: int, ranks: tuple[int, ...]) -> tuple[list[float], list[float]]:
     heights = [0.0, *(_NORMAL.pdf(_NORMAL.inv_cdf(edge)) for edge in edges[1:-1]), 0.0]
     shares = [right - left for left, right in pairwise(edges)]
     return [(left - right) / share for (left, right), share in zip(pairwise(heights), shares, strict=True)], shares
+
+
+@lru_cache(maxsize=4096)
+def _steps(runs: int, ranks: tuple[int, ...], tilt: float) -> list[tuple[float, float]]:
+    """Most series share a few of these tables, which then stay in the CPU's cache."""
+    rise, fall = _cost(runs, ranks, tilt), _cost(runs, ranks, -tilt)
+    return [(tilt * score - rise, -tilt * score - fall) for score in _bins(runs, ranks)[0]]
+
+
+@lru_cache(maxsize=256)
+def _cut_places(last: int) -> list[int]:
+    """How much lies beyond a sample's very extremes is too uncertain to build evidence on."""
+    outer = min(2, last // 15)
+    return [min(last - outer, max(outer, round(share * last))) for share in _QUANTILES]
 
 
 @lru_cache(maxsize=16384)

@@ -35,7 +35,7 @@ class Incidents:
     def examine(self, task_type: str, component: Component, bar: float) -> None:
         """Test each series whose CUSUM is at a new high."""
         for position, series in enumerate(component.series):
-            height = max(series.rise, series.fall)
+            height = series.rise if series.rise > series.fall else series.fall
             if height <= bar:
                 series.examined = 0.0
             elif height > series.examined:

@@ -2,11 +2,13 @@
 
 from functools import lru_cache
 
+from headwater_schemas.drift import POSITION
 from headwater_schemas.finding import finding_key
 from headwater_schemas.run import AgentFigures, RunSummary
 
 Row = list[float | None]
 ROUTE = "route"
+_WRITTEN, _READ = POSITION["agent"]["output_tokens"], POSITION["agent"]["input_tokens"]
 
 
 @lru_cache(maxsize=16384)
@@ -26,18 +28,22 @@ def measure(run: RunSummary, receivers: dict[str, list[str]], usual_route: list[
     agents = run.agents
     tokens = [(agent.input_tokens or 0) + (agent.output_tokens or 0) for agent in agents.values()]
     total = sum(tokens) if len(agents) > 1 else 0
-    rows = {
-        component_key("agent", name): _agent_row(agent, agent.turns or 1, used / total if total else None)
-        for (name, agent), used in zip(agents.items(), tokens, strict=True)
-    }
+    rows: dict[str, Row] = {}
+    by_agent: dict[str, Row] = {}
+    for place, (name, agent) in enumerate(agents.items()):
+        row = _agent_row(agent, agent.turns or 1, tokens[place] / total if total else None)
+        rows[component_key("agent", name)] = by_agent[name] = row
     taken: dict[tuple[str, str], int] = {}
+    shape = []
     for handoff in run.handoffs:
-        count = taken[handoff.sender, handoff.receiver] = handoff.count or 1
-        sender, receiver = agents.get(handoff.sender), agents.get(handoff.receiver)
+        sender, receiver = handoff.sender, handoff.receiver
+        count = taken[sender, receiver] = handoff.count or 1
         payload = None if handoff.payload_tokens is None else handoff.payload_tokens / count
-        written = sender.output_tokens / (sender.turns or 1) if sender and sender.output_tokens else None
-        read = receiver.input_tokens / (receiver.turns or 1) if receiver and receiver.input_tokens else None
-        rows[component_key("handoff", handoff.sender, handoff.receiver)] = [
+        written = by_agent[sender][_WRITTEN] if sender in by_agent else None
+        read = by_agent[receiver][_READ] if receiver in by_agent else None
+        key = component_key("handoff", sender, receiver)
+        shape.append(key)
+        rows[key] = [
             payload,
             payload / written if written and payload is not None else None,
             read / written if written and read else None,
@@ -46,11 +52,12 @@ def measure(run: RunSummary, receivers: dict[str, list[str]], usual_route: list[
         ]
     for name, agent in agents.items():
         # A turn that failed chose nothing.
-        if not agent.failed_turns:
-            for other in receivers.get(name, ()):
-                share = taken.get((name, other), 0) / (agent.turns or 1)
-                rows[component_key("choice", name, other)] = [share if share < 1 else 1.0]
-    rows[ROUTE] = _route_row(run, usual_route, sum(taken.values()) - len(taken), max(tokens) / total if total else None)
+        if name in receivers and not agent.failed_turns:
+            for other in receivers[name]:
+                count, turns = taken.get((name, other), 0), agent.turns or 1
+                rows[component_key("choice", name, other)] = [count / turns if count < turns else 1.0]
+    usual = None if usual_route is None else float(sorted(shape) == usual_route)
+    rows[ROUTE] = _route_row(run, usual, sum(taken.values()) - len(taken), max(tokens) / total if total else None)
     return rows
 
 
@@ -83,7 +90,7 @@ def _block_row(agent: AgentFigures) -> Row:
     return [*measured, llm_errors, retries, errors, None, None]
 
 
-def _route_row(run: RunSummary, usual_route: list[str] | None, loops: int, concentration: float | None) -> Row:
+def _route_row(run: RunSummary, usual: float | None, loops: int, concentration: float | None) -> Row:
     route = run.route
     busy_ms = sum([agent.latency_ms or 0.0 for agent in run.agents.values()])
     return [
@@ -94,7 +101,7 @@ def _route_row(run: RunSummary, usual_route: list[str] | None, loops: int, conce
         float(len(route)),
         float(loops),
         float(len(route) - len(set(route))),
-        None if usual_route is None else float(route_shape(run) == usual_route),
+        usual,
         concentration,
         _context_growth(run),
         busy_ms / run.wall_ms if run.wall_ms > 0 and len(run.agents) > 1 else None,

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Container
 from functools import lru_cache
+from itertools import compress
 
 from msgspec import Struct, field
 
@@ -100,9 +101,12 @@ class Component(Struct):
             self._forget()
         suspect = False
         for series, value in zip(self.series, row):  # noqa: B905 - the keyword makes this loop a tenth slower
-            if value is None or value == series.constant:
+            if value is None:
                 continue
-            series.constant = None
+            if series.constant is not None:
+                if value == series.constant:
+                    continue
+                series.constant = None
             rise, fall = series.steps[bisect_left(series.cuts, value)]
             rise += series.rise
             fall += series.fall
@@ -117,11 +121,14 @@ class Component(Struct):
     ) -> tuple[list[int], list[float]]:
         """The runs from `start` up to `end` that have a value of one metric, and those values."""
         span = slice(bisect_left(self.runs, start), bisect_left(self.runs, end))
-        runs, values = self.runs[span], [row[index] for row in self.rows[span]]
-        if without or None in values:
-            kept = [pair for pair in zip(runs, values, strict=True) if pair[1] is not None and pair[0] not in without]
-            runs, values = [run for run, _ in kept], [value for _, value in kept]
-        return runs, values  # type: ignore[return-value]
+        runs, rows = self.runs[span], self.rows[span]
+        if without:
+            kept = [run not in without for run in runs]
+            runs, rows = list(compress(runs, kept)), list(compress(rows, kept))
+        values = [value for row in rows if (value := row[index]) is not None]
+        if len(values) < len(runs):
+            runs = list(compress(runs, [row[index] is not None for row in rows])) if values else []
+        return runs, values
 
     def learn(self, rules: DriftRules, in_incident: bool = False) -> None:
         """Grow the baselines that are due. Harm is slow to show, so outcomes do not learn from an incident."""

@@ -18,7 +18,7 @@ from headwater_schemas.run import RunSummary
 SERIES_CAP = "drift_series"
 MAX_CHANGES = 200
 _MAX_MARKS = 1000
-_DAY = 86400
+_DAY = 86400.0
 
 
 class Watch:
@@ -45,7 +45,12 @@ class Watch:
         project.tracks[task_type] = track
         self._mark(run, track)
         number, bar, ended_at = project.runs, self._bar, run.ended_at
-        suspects = [components[key] for key, row in rows.items() if components[key].observe(number, row, bar)]
+        measured, suspects = [], []
+        for key, row in rows.items():
+            component = components[key]
+            measured.append(component)
+            if component.observe(number, row, bar):
+                suspects.append(component)
         canaries = self._note_changes(track, run, now)
         if suspects or canaries or project.incidents:
             incidents = Incidents(self.context, self.book, now)
@@ -54,11 +59,10 @@ class Watch:
             for change in canaries:
                 incidents.examine_canary(change)
             incidents.review_due()
-        for key in rows:
-            component = components[key]
+        for component in measured:
             if component.count >= component.next_lesson:
                 component.learn(self.context.rules_of(component), self._has_young_incident())
-            if component.stored_at is None or abs(ended_at - component.stored_at) > _DAY:
+            if component.stored_at is None or not -_DAY <= ended_at - component.stored_at <= _DAY:
                 self._store_baselines(task_type, component, ended_at, now)
         self.records.append(
             DriftPoints(

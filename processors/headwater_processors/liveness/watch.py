@@ -42,7 +42,7 @@ class Doubt(Struct, array_like=True):
     noticed: float
 
 
-class Watch(Struct, omit_defaults=True, gc=False):
+class Watch(Struct, omit_defaults=True):
     pair: Pair
     history: History = field(default_factory=History)
     # The identity of the check that it was last judged by.

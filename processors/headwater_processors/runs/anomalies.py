@@ -66,7 +66,8 @@ class AnomalyProcessor:
         if state.lingering.any_due(now):
             for at, name in state.lingering.pop_due(now):
                 state.book.resolve(*state.owners.pop(name), at, "The run is over.")
-        state.dropped_baselines.tick(state.book, _BASELINES_CAP, now)
+        if state.dropped_baselines.any_due(now):
+            state.dropped_baselines.resolve_due(state.book, _BASELINES_CAP, now)
 
     def finish(self, now: float) -> None:
         self._outputs += self._state.totals.flush()

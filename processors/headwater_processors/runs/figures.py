@@ -85,8 +85,9 @@ def add_up(summary: RunSummary) -> None:
             figures.latency_ms = (figures.llm_ms or 0.0) + (figures.tool_ms or 0.0)
         summary.llm_calls += figures.llm_calls
         summary.tool_calls += figures.tool_calls
-        summary.tool_errors += figures.tool_errors
-        summary.retries += figures.retries
+        if figures.tool_errors or figures.retries:
+            summary.tool_errors += figures.tool_errors
+            summary.retries += figures.retries
         if figures.input_tokens is not None:
             summary.input_tokens = (summary.input_tokens or 0) + figures.input_tokens
         if figures.output_tokens is not None:

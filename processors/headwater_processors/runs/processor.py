@@ -98,7 +98,8 @@ class RunsProcessor:
         if state.lingering.any_due(now):
             for at, key in state.lingering.pop_due(now):
                 self._judge.resolve_all(*state.owners.pop(key), at)
-        state.dropped_blocks.tick(state.book, self._blocks_cap, now)
+        if state.dropped_blocks.any_due(now):
+            state.dropped_blocks.resolve_due(state.book, self._blocks_cap, now)
 
     def finish(self, now: float) -> None:
         state = self._state

@@ -76,13 +76,17 @@ def _add_run(totals: RunTotals, run: RunSummary, sign: int) -> None:
     totals.repeated_calls += sign * run.repeated_calls
     totals.troubled += sign * run.troubled
     totals.recovered += sign * run.recovered
-    totals.planned += sign * (run.plans > 0)
-    totals.replanned += sign * (run.plans > 1)
-    totals.verifications += sign * run.verifications
-    totals.verifications_passed += sign * run.verifications_passed
-    totals.intervened += sign * (run.interventions > 0)
-    totals.memory_reads_rated += sign * run.memory_reads_rated
-    totals.memory_reads_relevant += sign * run.memory_reads_relevant
+    if run.plans:
+        totals.planned += sign
+        totals.replanned += sign * (run.plans > 1)
+    if run.verifications:
+        totals.verifications += sign * run.verifications
+        totals.verifications_passed += sign * run.verifications_passed
+    if run.interventions:
+        totals.intervened += sign
+    if run.memory_reads_rated:
+        totals.memory_reads_rated += sign * run.memory_reads_rated
+        totals.memory_reads_relevant += sign * run.memory_reads_relevant
     totals.input_tokens += sign * (run.input_tokens or 0)
     totals.output_tokens += sign * (run.output_tokens or 0)
     if run.cost_usd is not None:
@@ -124,7 +128,8 @@ def _add_handoffs(handoffs: dict[str, HandoffTotals], run: RunSummary, sign: int
         totals = handoffs.get(pair) or handoffs.setdefault(pair, HandoffTotals(figures.sender, figures.receiver))
         totals.runs += sign
         totals.count += count
-        totals.unanswered += sign * figures.unanswered
+        if figures.unanswered:
+            totals.unanswered += sign * figures.unanswered
         if figures.inferred:
             totals.inferred += count
         if figures.payload_tokens is not None:
