@@ -22,7 +22,7 @@ stack: install
 
 # Most tests wait for servers, so there are more test processes than cores.
 test: install
-	$(BIN)/pytest --quiet --numprocesses 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

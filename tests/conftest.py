@@ -15,6 +15,12 @@ for name in [name for name in os.environ if name.startswith(("HEADWATER_", "AGEN
     del os.environ[name]
 
 
+def pytest_collection_modifyitems(items):
+    """Files that start servers go first, so that a parallel run does not end waiting for one."""
+    slow = {item.path for item in items if item.get_closest_marker("servers")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session")
 def session_store(tmp_path_factory):
     """The one chDB directory that a process can have open."""

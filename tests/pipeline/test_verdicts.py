@@ -59,7 +59,7 @@ def assert_soon(seen, wanted):
 def streams():
     """Every kind that does not need time to pass, as a burst."""
     for kind, happen in (HEALTHY | {kind: fault[2] for kind, fault in FAULTY.items() if fault[0] != "stall"}).items():
-        script = Script(kind, noise=0.1).routine(4).begin().write(12)
+        script = Script(kind, noise=0.1).routine(4).begin().write(0 if kind in HEALTHY else 12)
         happen(script)
         events = msgspec.to_builtins([msgspec.structs.replace(each, arrived=0.0) for each in script.end().events])
         yield from ending_now([{k: v for k, v in each.items() if k != "arrived"} for each in events], "burst")

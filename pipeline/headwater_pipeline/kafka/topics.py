@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
@@ -49,8 +50,9 @@ def changelog(stage: str) -> str:
 def ensure_topics(config: KafkaConfig) -> dict[str, Topic]:
     """Every topic, by its name without the prefix. Blocks for up to 30 s for a broker. Raises KafkaSetupError."""
     complaints: list[KafkaError] = []
+    settings: dict[str, Any] = config.client() | {"error_cb": complaints.append}
     try:
-        admin = AdminClient(config.client() | {"error_cb": complaints.append})
+        admin = AdminClient(settings)
         existing = _partition_counts(admin, config, complaints)
         _create_missing(admin, config, existing)
         topics = _describe(admin, config)
