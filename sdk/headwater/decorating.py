@@ -12,7 +12,7 @@ from headwater.current import Position, activate
 from headwater.encoding import short_hash
 from headwater.interception import Answer
 from headwater.safety import harmless
-from headwater.spans import Span, ToolCall
+from headwater.spans import Run, Span, ToolCall
 
 Opener = Callable[[tuple[Any, ...], dict[str, Any]], Span | None]
 MAX_KEPT_ITEMS = 1000
@@ -51,6 +51,9 @@ class _Call:
     def returned(self, value: Any) -> Any:
         if self._tool:
             self._tool.result = value
+        elif isinstance(self._span, Run):
+            for callback in self._span.on_return:
+                harmless(callback)(value)
         return value
 
     @harmless

@@ -106,6 +106,7 @@ class Run(Span):
         }
         texts = {name: text_of(value) for name, value in _given(labels).items()}
         super().__init__(Position({}), {**client.settings().labels, **texts}, fields)
+        self.on_return: list[Callable[[Any], object]] = []  # Each is called with a decorated function's result.
         self._report({"parent_run_id": outer.run_id, **self.fields}, "run_start")
         _open_runs.add(self)
         self._outer = weakref.ref(outer.lineage()[-1])

@@ -63,7 +63,8 @@ def test_a_run_recorded_through_kafka_becomes_a_test_that_needs_only_the_sdk(kaf
 def test_a_finding_leads_to_the_recording_and_the_page_shows_it(tmp_path, monkeypatch):
     search = headwater.tool("search")(lambda query: "<script>alert(1)</script>")
     with serving(tmp_path / "home") as api:
-        headwater.init(url=api.url)
+        headwater.init(url=api.url, project="shop")
+        headwater.emit("step", project="default")
         with headwater.record(), headwater.run(run_id="a/b c"), headwater.agent("looper"):
             for _ in range(12):
                 search("same")

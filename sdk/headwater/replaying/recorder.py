@@ -74,8 +74,8 @@ class Recorder:
             position.lineage()[-1].recorded = position.run_id is not None
 
     def run_called(self, run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if run.run_id == self.sink.run_id:
-            self.enter(entries.describe(function), args, kwargs)
+        if run.run_id == self.sink.run_id and self.enter(entries.describe(function), args, kwargs):
+            run.on_return.append(self.leave)
 
     def enter(self, entry: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Note the entry point. False if it is too late for this call to be that."""

@@ -14,7 +14,7 @@ from headwater.models.exchange import Exchange, Reply
 from headwater.replaying import cuts, entries, switchboard
 from headwater.replaying.answers import Answerer, Overflow, prompt_tokens
 from headwater.replaying.calls import Call, agent_of, credentials_of
-from headwater.replaying.errors import Diverged
+from headwater.replaying.errors import Diverged, RecordingError
 from headwater.replaying.ledger import Divergence, Ledger, Question
 from headwater.replaying.recordings import Decision, Handoff, Recording
 from headwater.replaying.redaction import Rules
@@ -75,7 +75,13 @@ class Session:
     @property
     def recorded_result(self) -> Any:
         """What the entry point returned. Raises RecordingError if none was recorded."""
-        return decode(self._ledger.redactor.restore(entries.require(self.recording).get("result")))
+        entry = entries.require(self.recording)
+        if "result" not in entry:
+            raise RecordingError(
+                "this recording has no result: its run failed or did not end, or began in a generator "
+                "that was not under headwater.wrap(...)"
+            )
+        return decode(self._ledger.redactor.restore(entry["result"]))
 
     def cut(self, at_decision: int | None = None, using: cuts.Cut | None = None) -> Self:
         """Put `using` in that decision's place. Raises ValueError if it cannot go there.

@@ -5,8 +5,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headwater_pipeline.queries.errors import NotFound
+from headwater_pipeline.queries.errors import BadQuery, NotFound
 from headwater_pipeline.queries.recordings import find_recording, view_recording
+from headwater_pipeline.queries.runs import get_run
 from headwater_pipeline.web.pages.rendering import Page
 from headwater_pipeline.web.services import services
 
@@ -19,8 +20,10 @@ async def recording(request: Request) -> Response:
 
 
 def decisions(request: Request) -> Response:
-    page = Page(request)
-    run_id = page.asked("id") or ""
+    if not (run_id := request.query_params.get("id")):
+        raise BadQuery("name a run with ?id=")
+    run = get_run(services(request).store, run_id, request.query_params.get("project") or None)
+    page = Page(request, run.summary.project)
     if (view := view_recording(page.store, run_id, page.project)) is None:
         raise NotFound(f"run {run_id!r:.300} of project {page.project!r} was not recorded")
     return page.render("decisions.html", recording=view)
