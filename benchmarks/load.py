@@ -18,10 +18,9 @@ from tests.support.cluster import Cluster
 from tests.support.processes import wait_for
 
 PARTITIONS = 4
-LATENESS = 1
 # Every detector is on. Liveness needs a rule to be.
 RULES = {
-    "defaults": {"lateness": f"{LATENESS}s"},
+    "defaults": {"lateness": "1s"},
     "checks": [{"project": "*", "agent": "*", "capability": "*", "heartbeat": {"every": "1h"}}],
 }
 

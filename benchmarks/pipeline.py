@@ -23,11 +23,11 @@ import orjson
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from benchmarks.load import LATENESS, PARTITIONS, Pipeline, pipeline, producer_for, run_shaped
+from benchmarks.load import PARTITIONS, Pipeline, pipeline, producer_for, run_shaped
 from tests.support.kafka import kafka_server
 
 PARTS = ("cost", "latency", "scale")
-LATENCY_SECONDS = 40
+LATENCY_SECONDS = 30
 SCALE_EVENTS = 400_000
 
 
@@ -66,7 +66,7 @@ def cost(kafka: str, records: list[bytes], quix: str | None) -> float:
 
 
 def latency(kafka: str, records: list[bytes], rate: float) -> None:
-    """Among the load go ten failures a second that alert at once, each of its own target."""
+    """Among the load go ten failures a second that alert with no wait for lateness, each of its own target."""
     with pipeline(kafka) as ours:
         ours.drain()
         sent: dict[str, float] = {}
@@ -85,9 +85,9 @@ def latency(kafka: str, records: list[bytes], rate: float) -> None:
             producer.poll(0)
         producer.flush()
         watcher.join()
-    delays = sorted(seen.get(target, float("inf")) - at - LATENESS for target, at in sent.items())
+    delays = sorted(seen.get(target, float("inf")) - at for target, at in sent.items())
     say(
-        f"event to open finding at {rate:,.0f} a second, beyond the lateness: "
+        f"event to open finding at {rate:,.0f} a second: "
         f"median {statistics.median(delays):.2f} s, p99 {delays[int(0.99 * len(delays))]:.2f} s, of {len(delays)}"
     )
 
