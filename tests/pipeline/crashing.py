@@ -1,5 +1,6 @@
 """`headwater`, killed with SIGKILL at one step of a checkpoint.   python -m tests.pipeline.crashing STEP ARGS..."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -9,6 +10,17 @@ from headwater_pipeline.cli.main import main
 
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def wedge_faust():
+    """In its first life only, the worker never finishes a rebalance."""
+    from faust.tables.recovery import Recovery
+
+    from headwater_pipeline.kafka import worker
+
+    if "_HEADWATER_RESTARTS" not in os.environ:
+        worker.STUCK_SECONDS = 1
+        Recovery.on_recovery_completed = lambda *_: asyncio.Future()
 
 
 def in_worker(step):
@@ -68,5 +80,8 @@ WORKER_STEPS = ("before-outputs", "after-outputs", "before-manifest", "before-de
 SERVE_STEPS = ("before-rows", "before-state", "before-discarding")
 
 if __name__ == "__main__":
-    (in_worker if sys.argv[2] == "worker" else in_serve)(sys.argv[1])
+    if sys.argv[1] == "wedged":
+        wedge_faust()
+    else:
+        (in_worker if sys.argv[2] == "worker" else in_serve)(sys.argv[1])
     sys.exit(main(sys.argv[2:]))

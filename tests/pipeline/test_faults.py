@@ -76,7 +76,7 @@ def test_outages_and_a_paused_worker_lose_and_double_nothing(tmp_path):
             other.terminate()
             assert other.wait(30) == 0
             assert_as_if_undisturbed(cluster, traffic)
-            wait_for(lambda: len(gauge(paused, "headwater_checkpoint_age_seconds")) == 10, what="the handover")
+            wait_for(lambda: len(gauge(paused, "headwater_checkpoint_age_seconds")) == 10, 180, "the handover")
             wait_for(lambda: max(gauge(paused, "headwater_clock_delay_seconds").values()) < 5, what="the catching up")
             assert_as_if_undisturbed(cluster, traffic)
             assert cluster.totals(project="bulk")["runs"] == 30_000

@@ -1,6 +1,7 @@
 """The main job on real Kafka, with several partitions."""
 
 import json
+import sys
 import time
 
 import pytest
@@ -86,6 +87,13 @@ def test_send_puts_a_streak_a_lost_message_and_a_bad_line_in_the_store(kafka, tm
         wait_for(lambda: {each["key"] for each in cluster.findings()} == keys)
         (rejected,) = wait_for(lambda: api.get("/api/rejected").json()["rejected"])
         assert (rejected["input"], rejected["reason"][:8]) == ("not JSON", "not JSON")
+
+
+def test_a_worker_whose_faust_is_stuck_starts_again(kafka, tmp_path):
+    with Cluster(kafka, tmp_path, partitions=1) as cluster:
+        worker = cluster.worker(program=(sys.executable, "-m", "tests.pipeline.crashing", "wedged"))
+        wait_for(lambda: "Ready, with 5" in worker.output().partition("Starting again")[2], 150)
+        assert len(gauge(worker, "headwater_checkpoint_age_seconds")) == 5
 
 
 def test_a_worker_that_cannot_make_progress_exits(tmp_path):

@@ -5,6 +5,7 @@ import asyncio
 import logging
 import os
 import sys
+import time
 
 from prometheus_client import start_http_server
 
@@ -18,6 +19,10 @@ from headwater_processors.snapshots import SnapshotError
 
 log = logging.getLogger(__name__)
 
+_RESTARTS_VARIABLE = "_HEADWATER_RESTARTS"
+_MAX_RESTARTS = 2
+_HEALTHY_LIFE_SECONDS = 600
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_kafka_flags(parser)
@@ -30,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from headwater_pipeline.kafka.worker import Stalled, Worker
+    from headwater_pipeline.kafka.worker import FaustFailed, Stalled, Worker
 
     if not args.kafka:
         raise CommandError("give --kafka HOST:PORT. Without Kafka, `headwater serve` does all the work")
@@ -41,11 +46,14 @@ def run(args: argparse.Namespace) -> int:
             start_http_server(args.metrics_port, args.metrics_host)
         except (OSError, OverflowError) as error:
             raise CommandError(f"cannot listen on {args.metrics_host}:{args.metrics_port}: {error}") from None
-    code = 2
+    code, began = 2, time.monotonic()
     try:
         worker = Worker(config, ensure_topics(config), rules, Destinations.from_args(args), args.patience)
         asyncio.new_event_loop().run_until_complete(worker.run())
         code = 0
+    except FaustFailed as error:
+        _start_again(error, time.monotonic() - began)
+        log.error("The worker cannot go on: %s, again", error)
     except (KafkaSetupError, Stalled, DeliveryError, SnapshotError, NewerFormatError) as error:
         log.error("The worker cannot go on: %s", error)
     except Exception:
@@ -53,3 +61,13 @@ def run(args: argparse.Namespace) -> int:
     # Kafka clients' threads can block an ordinary exit for ever, and a dead worker must be seen to be dead.
     sys.stderr.flush()
     os._exit(code)
+
+
+def _start_again(cause: Exception, lived: float) -> None:
+    """Replace this process with a new one, under the same id. Returns if that has not helped lately."""
+    restarts = 0 if lived > _HEALTHY_LIFE_SECONDS else int(os.environ.get(_RESTARTS_VARIABLE, "0"))
+    if restarts < _MAX_RESTARTS:
+        log.error("%s. Starting again from the checkpoints", cause)
+        os.execve(
+            sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_RESTARTS_VARIABLE: str(restarts + 1)}
+        )

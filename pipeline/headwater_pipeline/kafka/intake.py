@@ -57,12 +57,11 @@ class Intake:
         self._partitions = {topics[name].name: topics[name].partitions for name in (EVENTS, SPANS)}
         self._sources: dict[Place, Source] = {}
         self._uncommitted: tuple[int, list[TopicPartition]] | None = None
-        self._committed_at = self._ticked_at = 0.0
+        self._committed_at = self.ticked_at = 0.0
         offsets = Offsets(config)
         is_first_start = offsets.ends([(topics[BY_AGENT].name, 0)]) == {(topics[BY_AGENT].name, 0): 0}
         self._grace = OutageGrace(time.time() - (0 if is_first_start else _RESTART_OUTAGE))
         self.prober = EndProber(offsets, self._outbox, self._places(), self._grace)
-        self.looped_at = time.monotonic()
 
     def run(self, stop: threading.Event) -> None:
         """Until `stop`. Raises if a record cannot be delivered, or the consumer fails for good."""
@@ -71,12 +70,11 @@ class Intake:
         try:
             while not stop.is_set():
                 self._take(self._consumer.consume(2000, _POLL_SECONDS))
-                self.looped_at = time.monotonic()
-                if self.looped_at - self._ticked_at >= TICK_SECONDS - _POLL_SECONDS:
+                if time.monotonic() - self.ticked_at >= TICK_SECONDS - _POLL_SECONDS:
                     self.prober.wanted.set()
                 # A tick follows each fresh probe, so none pile up while the broker is away.
                 if (probe := self.prober.latest) and probe is not seen_probe:
-                    seen_probe, self._ticked_at = probe, self.looped_at
+                    seen_probe, self.ticked_at = probe, time.monotonic()
                     self.prober.wanted.clear()
                     self._tick(probe)
                 self._commit_delivered()
@@ -122,7 +120,7 @@ class Intake:
             of_topic = {partition: clock for (owner, partition), clock in clocks.items() if owner == topic}
             self._regrouper.send(name, of_topic, self._partitions[topic])
         positions = {place: each.position for place, each in self._sources.items() if each.position is not None}
-        if self._uncommitted is None and self.looped_at - self._committed_at >= _COMMIT_SECONDS and positions:
+        if self._uncommitted is None and time.monotonic() - self._committed_at >= _COMMIT_SECONDS and positions:
             self._uncommitted = self._outbox.mark(), [TopicPartition(*place, at) for place, at in positions.items()]
             for (topic, partition), position in positions.items():
                 lag = max(0, probe.ends.get((topic, partition), 0) - position)
@@ -134,7 +132,7 @@ class Intake:
             # A commit that fails only means that more is read again.
             with suppress(KafkaException):
                 self._consumer.commit(offsets=self._uncommitted[1], asynchronous=True)
-            self._uncommitted, self._committed_at = None, self.looped_at
+            self._uncommitted, self._committed_at = None, time.monotonic()
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._sources |= {(each.topic, each.partition): Source() for each in partitions}

@@ -1,6 +1,7 @@
 """The Faust agents and tables: one of each a stage, as thin shells around the partitions that this worker owns."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from functools import partial
@@ -28,6 +29,8 @@ from headwater_pipeline.stage import STAGES, Stage
 from headwater_processors.processor import Placement
 from headwater_schemas.finding import Finding
 
+log = logging.getLogger(__name__)
+
 _MAINTAIN_SECONDS = 0.5
 
 
@@ -51,12 +54,29 @@ class FaustStages:
         self._tables = {stage: self._declare(stage) for stage in STAGE_INPUTS}
         self.owned: dict[TP, Owned] = {}
         self._tasks: dict[TP, asyncio.Task[None]] = {}
-        self.received_at = time.monotonic()
+        self._progressed_at = time.monotonic()
+        self._recovered_to = self._announced = 0
         app.on_rebalance_complete.connect(self._recovered)
 
     def open_findings(self) -> list[Finding]:
         works = [owned.wiring.work for owned in list(self.owned.values())]
         return [finding for work in works if isinstance(work, Notifying) for finding in work.notifier.open_findings()]
+
+    def progressed_at(self) -> float:
+        """By the monotonic clock. Ticks never cease, so a worker that owns anything always has records to read."""
+        recovered_to = sum(filter(None, self._app.tables.recovery.active_offsets.values()))  # type: ignore[attr-defined]
+        if recovered_to != self._recovered_to or (self._is_settled() and not self.owned):
+            self._recovered_to, self._progressed_at = recovered_to, time.monotonic()
+        return self._progressed_at
+
+    def report(self) -> None:
+        """Update the gauges, and say when a rebalance is over. Raises DeliveryError."""
+        self.outbox.poll()
+        for owned in self.owned.values():
+            owned.report(self.outbox.broker_time())
+        if self._is_settled() and self._announced != self._app.rebalancing_count:
+            self._announced = self._app.rebalancing_count
+            log.info("Ready, with %d stage partitions", len(self.owned))
 
     async def stop(self) -> None:
         """Checkpoint everything, so that the next owner has little to read again."""
@@ -68,6 +88,9 @@ class FaustStages:
             if isinstance(owned.wiring.work, Notifying):
                 await owned.wiring.work.notifier.settle()
         await asyncio.gather(*(owned.checkpoint() for owned in leaving))
+
+    def _is_settled(self) -> bool:
+        return self._app.rebalancing_count > 0 and not self._app.rebalancing
 
     def _declare(self, stage: str) -> Any:
         raw: dict[str, Any] = {"key_serializer": "raw", "value_serializer": "raw"}
@@ -86,7 +109,7 @@ class FaustStages:
     async def _consume(self, stream: StreamT[bytes]) -> None:
         try:
             async for event in stream.events():
-                self.received_at, message = time.monotonic(), event.message
+                self._progressed_at, message = time.monotonic(), event.message
                 if owned := self.owned.get(TP(message.topic, message.partition)):
                     envelope = read_envelope(message.headers)
                     self._alignment.submit(await owned.receive(message.offset, envelope, message.value or b""))
@@ -107,7 +130,7 @@ class FaustStages:
             for place in sorted(assigned - self.owned.keys()):
                 self.owned[place] = Owned(self._wire(self._stage_of[place.topic], place), self._rules)
                 self._tasks[place] = asyncio.create_task(self._attend(self.owned[place]))
-            self.received_at = time.monotonic()
+            self._progressed_at = time.monotonic()
         except Exception as error:
             self._fail(error)
 

@@ -1,7 +1,6 @@
 """A worker: intake in threads, the Faust stages in the event loop, and a watchdog over both."""
 
 import asyncio
-import logging
 import signal
 import tempfile
 import threading
@@ -24,14 +23,19 @@ from headwater_pipeline.metrics.findings import FindingsCollector
 from headwater_pipeline.rules_watcher import RulesWatcher
 from headwater_pipeline.stage import HEALTHY_CLOCK_DELAY
 
-log = logging.getLogger(__name__)
-
 _WATCH_SECONDS = 0.5
 _STOP_SECONDS = 8
+_RECENT_SECONDS = 5
+# Longer than a rebalance may take.
+STUCK_SECONDS = 45
 
 
 class Stalled(Exception):
     """The worker is alive, but doing nothing."""
+
+
+class FaustFailed(Stalled):
+    """Faust has crashed, or is stuck though Kafka answers. Only a new process mends that."""
 
 
 class Worker:
@@ -95,27 +99,22 @@ class Worker:
         await self._app.start()
         while not (self._app.should_stop or self._app.crashed):
             await asyncio.sleep(_WATCH_SECONDS)
-        raise Stalled(f"Faust has stopped: {self._app.crash_reason!r}")
+        raise FaustFailed(f"Faust has stopped: {self._app.crash_reason!r}")
 
     async def _watch(self) -> None:
         """Counts only the time in which this loop ran, so that a process that was paused can rejoin."""
-        idle_seconds, announced = 0.0, -1
+        idle = stuck = 0.0
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             self._rules.poll(time.time())
-            self._stages.outbox.poll()
-            for owned in self._stages.owned.values():
-                owned.report(self._stages.outbox.broker_time())
-            settled = self._app.rebalancing_count > 0 and not self._app.rebalancing
-            if settled and announced != self._app.rebalancing_count:
-                announced = self._app.rebalancing_count
-                log.info("Ready, with %d stage partitions", len(self._stages.owned))
-            # Ticks never cease, so a worker that owns anything always has records. A spare one has none.
-            reading = time.monotonic() - self._stages.received_at < 5 or (settled and not self._stages.owned)
-            idle_seconds = (
-                0 if reading and time.monotonic() - self._intake.looped_at < 5 else idle_seconds + _WATCH_SECONDS
-            )
-            if idle_seconds > self._patience:
+            self._stages.report()
+            recently = time.monotonic() - _RECENT_SECONDS
+            reading, kafka_answers = self._stages.progressed_at() > recently, self._intake.ticked_at > recently
+            idle = 0 if reading and kafka_answers else idle + _WATCH_SECONDS
+            stuck = stuck + _WATCH_SECONDS if kafka_answers and not reading else 0
+            if stuck > STUCK_SECONDS:
+                raise FaustFailed(f"Faust has read nothing for {STUCK_SECONDS} s, though Kafka answers")
+            if idle > self._patience:
                 raise Stalled(f"no progress for {self._patience:.0f} s: Kafka is away, or the group cannot be joined")
 
     async def _beat(self) -> None:
