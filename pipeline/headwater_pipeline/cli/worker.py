@@ -14,7 +14,7 @@ from headwater_pipeline.cli.common import CommandError, add_setting
 from headwater_pipeline.cli.daemon import add_kafka_flags, add_rules_flag, kafka_config, prepare_daemon, watch_rules
 from headwater_pipeline.kafka.envelope import NewerFormatError
 from headwater_pipeline.kafka.outbox import DeliveryError
-from headwater_pipeline.kafka.topics import KafkaSetupError, ensure_topics
+from headwater_pipeline.kafka.topics import CONNECT_SECONDS, KafkaSetupError, ensure_topics
 from headwater_processors.snapshots import SnapshotError
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,9 @@ def run(args: argparse.Namespace) -> int:
             raise CommandError(f"cannot listen on {args.metrics_host}:{args.metrics_port}: {error}") from None
     code, began = 2, time.monotonic()
     try:
-        worker = Worker(config, ensure_topics(config), rules, Destinations.from_args(args), args.patience)
+        # At a first start, no answer means a wrong address. Later it means an outage.
+        topics = ensure_topics(config, args.patience if _RESTARTS_VARIABLE in os.environ else CONNECT_SECONDS)
+        worker = Worker(config, topics, rules, Destinations.from_args(args), args.patience)
         asyncio.new_event_loop().run_until_complete(worker.run())
         code = 0
     except FaustFailed as error:

@@ -19,7 +19,7 @@ FINDINGS, RESULTS, REJECTED = "findings", "results", "rejected"
 # Each Faust stage, and the topic that it reads.
 STAGE_INPUTS = {"agents": BY_AGENT, "runs": BY_RUN, "drift": BY_PROJECT, "traces": BY_TRACE, "notifier": FINDINGS}
 
-_CONNECT_SECONDS = 30
+CONNECT_SECONDS = 30
 _REQUIRED = {"message.timestamp.type": "LogAppendTime"}
 # Old checkpoints are garbage that recovery would have to read, so they are compacted away soon.
 _CHANGELOG = {
@@ -47,13 +47,13 @@ def changelog(stage: str) -> str:
     return f"{stage}-changelog"
 
 
-def ensure_topics(config: KafkaConfig) -> dict[str, Topic]:
-    """Every topic, by its name without the prefix. Blocks for up to 30 s for a broker. Raises KafkaSetupError."""
+def ensure_topics(config: KafkaConfig, wait: float = CONNECT_SECONDS) -> dict[str, Topic]:
+    """Every topic, by its name without the prefix. Waits that many seconds for a broker. Raises KafkaSetupError."""
     complaints: list[KafkaError] = []
     settings: dict[str, Any] = config.client() | {"error_cb": complaints.append}
     try:
         admin = AdminClient(settings)
-        existing = _partition_counts(admin, config, complaints)
+        existing = _partition_counts(admin, config, complaints, wait)
         _create_missing(admin, config, existing)
         topics = _describe(admin, config)
         for name in (EVENTS, SPANS):
@@ -75,8 +75,10 @@ def _all_topics() -> list[str]:
     return [*_stage_topics(), EVENTS, SPANS, RESULTS, REJECTED]
 
 
-def _partition_counts(admin: AdminClient, config: KafkaConfig, complaints: list[KafkaError]) -> dict[str, int]:
-    deadline = time.monotonic() + _CONNECT_SECONDS
+def _partition_counts(
+    admin: AdminClient, config: KafkaConfig, complaints: list[KafkaError], wait: float
+) -> dict[str, int]:
+    deadline = time.monotonic() + wait
     while True:
         try:
             return {name: len(topic.partitions) for name, topic in admin.list_topics(timeout=3).topics.items()}
@@ -106,7 +108,7 @@ def _create_missing(admin: AdminClient, config: KafkaConfig, existing: dict[str,
 
 def _describe(admin: AdminClient, config: KafkaConfig) -> dict[str, Topic]:
     """A topic that was just made takes a moment to be known to every broker."""
-    deadline = time.monotonic() + _CONNECT_SECONDS
+    deadline = time.monotonic() + CONNECT_SECONDS
     while True:
         answers = admin.describe_topics(TopicCollection([config.name(name) for name in _all_topics()]))
         try:
