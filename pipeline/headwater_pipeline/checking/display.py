@@ -7,7 +7,8 @@ from typing import Any
 from headwater_pipeline.checking.state import key_prefix
 from headwater_pipeline.cli.common import plain
 from headwater_processors.liveness import Evaluation
-from headwater_processors.liveness.verdicts import counted, iso_seconds
+from headwater_processors.liveness.verdicts import iso_seconds
+from headwater_schemas.plurals import counted
 
 _STYLES = {"alert": "1;31", "warn": "1;33", "info": "1;36", "healthy": "1;32", "key": "1"}
 _FINDING_FIELDS = (

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from headwater_pipeline.alerts.slack import escape
 from headwater_pipeline.checking.state import Told, key_prefix
 from headwater_processors.liveness import Evaluation
-from headwater_processors.liveness.verdicts import Pair, counted, iso_seconds
+from headwater_processors.liveness.verdicts import Pair, iso_seconds
 from headwater_schemas.durations import format_duration
+from headwater_schemas.plurals import counted
 from headwater_schemas.times import parse_time
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from headwater_pipeline.alignment import UNAVAILABLE, Scorer, load_scorer
 from headwater_pipeline.analysis import Analysis, Analyzer
 from headwater_pipeline.cli.common import CommandError, add_json, plain, print_json
-from headwater_pipeline.cli.output import Rejections, counted, print_findings, progress_bar, total_size
+from headwater_pipeline.cli.output import Rejections, print_findings, progress_bar, total_size
 from headwater_pipeline.files import Progress
 from headwater_pipeline.inputs import read_inputs
 from headwater_pipeline.rules_file import load_rules
 from headwater_pipeline.stage import DETECTORS
 from headwater_schemas.event import Event
+from headwater_schemas.plurals import counted
 from headwater_schemas.record import AlignmentRequest
 from headwater_schemas.rules import RulesError
 from headwater_schemas.times import parse_time

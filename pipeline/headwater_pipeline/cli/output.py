@@ -14,15 +14,12 @@ from rich.text import Text
 from headwater_pipeline.cli.common import plain
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.finding import Finding
+from headwater_schemas.plurals import counted
 
 SEVERITY_STYLES = {"alert": "bold red", "warn": "bold yellow", "info": "cyan"}
 _INDENT = " " * 6
 _LISTED_REJECTS = 100
 _PRINTED_REJECTS = 10
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def print_findings(findings: Sequence[Finding], most: int | None = None) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 
 from headwater_pipeline.cli.client import Server, add_server
 from headwater_pipeline.cli.common import add_json, plain, print_json
-from headwater_pipeline.cli.output import counted
 from headwater_pipeline.cli.targets import HttpTarget
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.limits import MAX_REJECTED_BYTES
+from headwater_schemas.plurals import counted
 
 _PAGE = 100
 

@@ -12,10 +12,11 @@ from rich.text import Text
 
 from headwater_pipeline.cli.client import Server, add_server
 from headwater_pipeline.cli.common import CommandError, add_json, plain, print_json
-from headwater_pipeline.cli.output import counted, print_findings
+from headwater_pipeline.cli.output import print_findings
 from headwater_pipeline.queries.run_profile import RunProfile
 from headwater_schemas.durations import format_duration
 from headwater_schemas.finding import Finding
+from headwater_schemas.plurals import counted
 from headwater_schemas.run import RunSummary
 from headwater_schemas.times import iso
 

@@ -13,8 +13,8 @@ from rich.cells import cell_len
 
 from headwater_pipeline.cli.client import Server, add_server
 from headwater_pipeline.cli.common import CommandError, plain, print_json
-from headwater_pipeline.cli.output import counted
 from headwater_pipeline.files import open_text
+from headwater_schemas.plurals import counted
 
 # Percent-encoded, anything longer might not fit a request line. The server has the same cap.
 _MAX_QUERY_BYTES = 16_000

@@ -14,9 +14,10 @@ from rich.text import Text
 
 from headwater_pipeline.cli.client import Server, add_server
 from headwater_pipeline.cli.common import CommandError, add_json, plain, print_json
-from headwater_pipeline.cli.output import SEVERITY_STYLES, counted
+from headwater_pipeline.cli.output import SEVERITY_STYLES
 from headwater_schemas.durations import format_duration
 from headwater_schemas.finding import SEVERITY_RANK
+from headwater_schemas.plurals import counted
 
 Row = dict[str, Any]
 

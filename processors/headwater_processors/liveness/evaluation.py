@@ -10,10 +10,11 @@ from headwater_processors.findings import FindingBook
 from headwater_processors.liveness.coverage import Coverage, own_pair
 from headwater_processors.liveness.history import NEVER, History
 from headwater_processors.liveness.judging import judge
-from headwater_processors.liveness.verdicts import Excuse, Pair, Verdict, counted, excuse_for
+from headwater_processors.liveness.verdicts import Excuse, Pair, Verdict, excuse_for
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.event import DEFAULT_PROJECT, Event
 from headwater_schemas.finding import SEVERITY_RANK, Finding
+from headwater_schemas.plurals import counted
 from headwater_schemas.rules import Rules
 from headwater_schemas.rules.checks import Check
 

@@ -4,8 +4,9 @@ from bisect import bisect_left, bisect_right
 from math import inf
 
 from headwater_processors.liveness.history import NEVER, STREAK, Failures, History, Lane
-from headwater_processors.liveness.verdicts import Excuse, Judgement, Pair, Verdict, counted, iso_or_none, iso_seconds
+from headwater_processors.liveness.verdicts import Excuse, Judgement, Pair, Verdict, iso_or_none, iso_seconds
 from headwater_schemas.durations import format_duration
+from headwater_schemas.plurals import counted
 from headwater_schemas.rules.checks import Cap, Check, Delivery, Expect
 from headwater_schemas.rules.fields import Period
 from headwater_schemas.rules.windows import local_day

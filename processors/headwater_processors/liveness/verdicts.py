@@ -95,7 +95,3 @@ def iso_seconds(at: float) -> str:
 
 def iso_or_none(at: float) -> str | None:
     return None if at == NEVER else iso_seconds(at)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")

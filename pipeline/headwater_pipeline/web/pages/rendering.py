@@ -14,10 +14,11 @@ from headwater_pipeline.queries.scope import list_projects, parse_range, require
 from headwater_pipeline.web.pages import charts, words
 from headwater_pipeline.web.services import services
 from headwater_schemas.event import DEFAULT_PROJECT
+from headwater_schemas.plurals import counted
 
 STATIC = Path(__file__).parent / "static"
 
-_FILTERS = ("amount", "shift", "moment", "prose", "ago", "lasted", "counted", "label", "arrowed", "value_text")
+_FILTERS = ("amount", "shift", "moment", "prose", "ago", "lasted", "label", "arrowed", "value_text")
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
@@ -26,6 +27,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {name: getattr(words, name) for name in _FILTERS}
+_templates.filters["counted"] = counted
 _templates.filters |= {"headline": headline, "sparkline": charts.sparkline, "segment": lambda text: quote(text, "")}
 
 

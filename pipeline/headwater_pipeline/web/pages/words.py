@@ -67,10 +67,6 @@ def lasted(start: str | float, end: str | float) -> str:
     return format_duration(_seconds(end) - _seconds(start))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def label(name: str) -> str:
     """`last event at`, from `last_event_at` or `lastEventAt`."""
     return "".join(f" {letter.lower()}" if letter.isupper() else letter for letter in name).replace("_", " ")
