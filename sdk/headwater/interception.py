@@ -39,6 +39,9 @@ class Interceptor:
     def tool_block(self, call: "ToolCall") -> None:
         """A `with` block, which can be watched or refused, but not answered."""
 
+    def unwatched_tool(self, name: str) -> None:
+        """A framework's tool whose calls can be neither watched nor answered. Raise to keep it from running."""
+
     def run_started(self, run: "Run") -> None:
         """Must not raise."""
 
@@ -67,6 +70,11 @@ def ask_model_call(exchange: "Exchange") -> "Reply | None":
 
 def ask_tool_call(call: "ToolCall") -> Answer | None:
     return _first([each.tool_call(call) for each in tuple(interceptors)])
+
+
+def announce_unwatched_tool(name: str) -> None:
+    for each in tuple(interceptors):
+        each.unwatched_tool(name)
 
 
 def ask_handoff(position: "Position", to_agent: str, payload: Any) -> str:

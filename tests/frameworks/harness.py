@@ -54,7 +54,8 @@ class _Director:
         if isinstance(step, int):
             answer.status = step
         elif isinstance(step, list):
-            answer.tool_calls = step
+            answer.tool_calls = [each for each in step if isinstance(each, list)]
+            answer.items = [each for each in step if isinstance(each, dict)]
         else:
             answer.text, answer.delay = step, 0.3 if "slowly" in step else 0
         self.answered.append((time.time(), agent, answer))

@@ -25,6 +25,7 @@ _API_BY_LAST_SEGMENT = {"completions": "chat", "responses": "responses", "messag
 class Answer:
     text: str = ""
     tool_calls: list = field(default_factory=list)  # Pairs of a name and a dict of arguments.
+    items: list = field(default_factory=list)  # Other output items of the Responses API, such as a `shell_call`.
     input_tokens: int = 100  # Includes the next two, whatever the API's own convention.
     cached_tokens: int = 0
     cache_write_tokens: int = 0

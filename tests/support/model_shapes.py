@@ -71,6 +71,8 @@ def responses_body(call):
         output.append({"type": "message", "id": f"msg_{call.number}", "role": "assistant", "content": content})
     for id, name, arguments in _tool_uses(call):
         output.append({"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": arguments})
+    for index, item in enumerate(answer.items):
+        output.append({"id": f"item_{call.number}_{index}", "call_id": f"own_{call.number}_{index}", **item})
     return {
         "id": f"resp_{call.number}",
         "object": "response",
@@ -101,6 +103,8 @@ def _item_events(index, item):
             yield "output_text.delta", {**where, "delta": piece, "logprobs": []}
         yield "output_text.done", {**where, "text": part["text"], "logprobs": []}
         yield "content_part.done", {**where, "part": part}
+    elif item["type"] != "function_call":
+        yield "output_item.added", {"output_index": index, "item": {**item, "status": "in_progress"}}
     else:
         yield "output_item.added", {"output_index": index, "item": {**item, "arguments": "", "status": "in_progress"}}
         for half in _halves(item["arguments"]):

@@ -8,6 +8,7 @@ from typing import Any
 
 from headwater import client
 from headwater.current import activate, current
+from headwater.frameworks import openai_agents_tools
 from headwater.frameworks.patching import Watch, find_class, is_a, watch_functions, watch_methods, watched
 from headwater.frameworks.sessions import Session, keep_for_resume, take_kept
 from headwater.frameworks.tools import FrameworkTool, open_call
@@ -26,6 +27,7 @@ def hook(module: ModuleType) -> None:
     watch_functions(_PACKAGE, "resolve_run_error_handler_result", _note_limit)
     watch_functions(_PACKAGE, "_invoke_function_tool_with_metadata", _begin_tool)
     watch_methods(find_class(_PACKAGE, _INVOKER), "__call__", _begin_tool_body)
+    openai_agents_tools.hook()
     for name in ("TraceImpl", "NoOpTrace"):
         watch_methods(find_class(_PACKAGE, name), "__enter__", _enter_trace)
         watch_methods(find_class(_PACKAGE, name), "__exit__", _exit_trace)
@@ -67,7 +69,9 @@ def _begin_step(*args: Any, **kwargs: Any) -> Watch | None:
     session = nearest(RunnerSession)
     if session is None:
         return None
-    agent = next(each for each in (*args, *kwargs.values()) if is_a(each, "AgentBindings")).public_agent
+    bindings = next(each for each in (*args, *kwargs.values()) if is_a(each, "AgentBindings"))
+    agent = bindings.public_agent
+    tools = list(getattr(bindings, "execution_agent", agent).tools)
     turn = session.turn if session.turn and session.turn.agent == agent.name else session.begin_turn(agent.name)
 
     def ended(step: Any, error: BaseException | None) -> None:
@@ -81,7 +85,7 @@ def _begin_step(*args: Any, **kwargs: Any) -> Watch | None:
             if (chosen := route(turn, target, _substance_of(step), choices)) != target:
                 step.next_step.new_agent = choices[chosen]
 
-    return Watch(turn, ended, amend=reroute)
+    return Watch(turn, ended, lambda: openai_agents_tools.announce_unwatched(tools), reroute)
 
 
 def _agent_behind(handoff: Any) -> Any:

@@ -105,6 +105,10 @@ def watch_methods(kind: type | None, names: str, begin: Begin, *, optional: bool
             setattr(owner, name, wrapper if function is method else rewrap(wrapper))
 
 
+def is_watched(kind: type | None, method: str) -> bool:
+    return hasattr(getattr(kind, method, None), _MARK)
+
+
 def _held(package: str, name: str) -> list[tuple[Any, Any]]:
     modules = [module for path, module in list(sys.modules.items()) if f"{path}.".startswith(f"{package}.")]
     return [(module, vars(module)[name]) for module in modules if name in getattr(module, "__dict__", ())]

@@ -154,6 +154,13 @@ class Session:
             )
         return answerer.answer(can_wait=call.is_async) if answerer else None
 
+    def unwatched_tool(self, name: str) -> None:
+        if name not in self._live:
+            raise self.diverge(
+                f"tool {name!r} cannot be replayed, because Headwater cannot intercept its calls: use a tested release "
+                f"of its framework and a plain tool, or let it run with replay(live=[{name!r}])"
+            )
+
     def handoff(self, position: Position, to_agent: str) -> str | None:
         with self._lock:
             for route in self._routes:
@@ -230,13 +237,14 @@ class Session:
         return Answerer(restored, cut, self.diverge, self._paced)
 
     def _explain(self, question: Question) -> str:
-        nearest = self._ledger.nearest(question)
-        if nearest is not None and not self._is_past_cut:
-            return str(self._ledger.divergence(nearest, question))
-        return (
-            f"the recording has no answer left for {question.call}: supply one with a cut, "
-            f"or let it run with replay(live=[{question.call.name!r}])"
-        )
+        nearest, call = self._ledger.nearest(question), question.call
+        remedy = f"supply one with a cut, or let it run with replay(live=[{call.name!r}])"
+        if nearest is None or self._is_past_cut:
+            return f"the recording has no answer left for {call}: {remedy}"
+        divergence = self._ledger.divergence(nearest, question)
+        if call.kind == "tool" and all(each.name != call.name for each in self.decisions):
+            return f"{divergence}\nThe recording has no result of this tool: {remedy}"
+        return str(divergence)
 
     def _why_no_cut(self) -> str:
         if not self._cuts:

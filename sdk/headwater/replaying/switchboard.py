@@ -126,6 +126,10 @@ class _Switchboard(interception.Interceptor):
     def tool_block(self, call: ToolCall) -> None:
         self.tool_call(call)
 
+    def unwatched_tool(self, name: str) -> None:
+        if session := _answering():
+            session.unwatched_tool(name)
+
     def handoff(self, position: Position, to_agent: str, payload: Any) -> str | None:
         session = _replay_here()
         chosen = session.handoff(position, to_agent) if session else None

@@ -22,7 +22,7 @@ def scenario(function):
 def script(agent, *steps):
     """A system prompt that tells the model server who is asking, and what to answer each time.
 
-    A step is a text, an HTTP status, or a list of tool calls. The last one repeats.
+    A step is a text, an HTTP status, or a list of tool calls and output items. The last one repeats.
     """
     return f"You are {agent}. SCRIPT:{json.dumps([agent, steps, next(_numbers)]).encode().hex()}."
 
