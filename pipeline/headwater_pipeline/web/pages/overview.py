@@ -22,7 +22,7 @@ def overview(request: Request) -> Response:
         return page.render(
             "welcome.html", url=str(request.base_url).rstrip("/"), rejected=list_rejected(store, limit=1)
         )
-    if len(page.projects) > 1 and not page.asked("project"):
+    if page.spans_projects:
         return _every_project(page)
     scope = Scope(project, page.since("24h"))
     return page.render(
@@ -41,11 +41,12 @@ def overview(request: Request) -> Response:
 def findings(request: Request) -> Response:
     page = Page(request)
     state, code = page.asked("state") or "open", page.asked("code")
+    project = None if page.spans_projects else page.project or None
     found = paged(
         request,
         lambda limit, offset: list_findings(
             page.store,
-            page.project,
+            project,
             state=state,
             min_severity=page.asked("severity") or "info",
             codes=[code] if code else [],
@@ -55,7 +56,8 @@ def findings(request: Request) -> Response:
             offset=offset,
         ),
     )
-    return page.render("findings.html", found=found, ranked=[Ranked(each) for each in found.rows], state=state)
+    ranked = [Ranked(each) for each in found.rows]
+    return page.render("findings.html", project=project, found=found, ranked=ranked, state=state)
 
 
 def _every_project(page: Page) -> Response:

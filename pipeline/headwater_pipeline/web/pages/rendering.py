@@ -64,6 +64,11 @@ class Page:
             DEFAULT_PROJECT if DEFAULT_PROJECT in self.projects else min(self.projects, default="")
         )
 
+    @property
+    def spans_projects(self) -> bool:
+        """Whether there are several and none is named, for a page that can then show them all."""
+        return len(self.projects) > 1 and not self.asked("project")
+
     def asked(self, name: str) -> str | None:
         return self._request.query_params.get(name) or None
 
