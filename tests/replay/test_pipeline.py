@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 
 import headwater
 from tests.support.cluster import Cluster
+from tests.support.pages import links_of
 from tests.support.processes import headwater as command
 from tests.support.processes import serving, wait_for
 from tests.support.sdk_events import clean_environment
@@ -75,6 +76,9 @@ def test_a_finding_leads_to_the_recording_and_the_page_shows_it(tmp_path, monkey
         with headwater.replay(finding["id"]) as session, headwater.agent("looper"):
             assert search("same").startswith("<script>")
         assert session.recording == headwater.load_recording("a/b c") and len(session.decisions) == 12
+        (link,) = (each for each in links_of(api.get("/run", params={"id": "a/b c"}).text) if "/decisions" in each)
+        assert link == "/decisions?project=shop&id=a%2Fb+c"
+        assert "Turn this run into a test" in api.get(link).text
         for path in ("/run", "/decisions"):
             page = api.get(path, params={"id": "a/b c"}).text
             assert "&lt;script&gt;alert" in page and "<script>alert" not in page

@@ -45,6 +45,7 @@ def test_every_page_works_for_one_bare_event(store):
     store.insert_outputs(outputs_of([Event(ts=time.time(), agent="lone", type="tokens", run_id="r")], {}))
     for path in (*TABS, "/agent?name=lone", "/agent?name=nobody", "/run?id=r"):
         assert browse(store).get(path).status_code == 200, path
+    assert "/decisions" not in browse(store).get("/run?id=r").text
 
 
 def test_a_drift_page_has_the_root_its_evidence_and_a_run(client, past):
@@ -101,6 +102,23 @@ def test_the_overview_takes_a_project(store):
     page = client.get("/?project=two").text
     assert "agent-two" in page
     assert "agent-one" not in page
+
+
+def test_resolved_findings_cover_the_projects_of_the_page_that_links_to_them(store):
+    names = ("default", "two")
+    store.insert_outputs(
+        [
+            finding("silent", id=name, project=name, agent=f"agent-{name}", resolved_at=iso(time.time()))
+            for name in names
+        ]
+    )
+    client = browse(store)
+    for start, shown in (("/", [True, True]), ("/?project=two", [False, True]), ("/?project=default", [True, False])):
+        (link,) = (each for each in links_of(client.get(start).text) if "state=resolved" in each)
+        page = client.get(link).text
+        assert [f"/findings/{name}" in links_of(page) for name in names] == shown
+        assert ('name="project"' in page) == (start != "/")
+        assert '<a href="/findings">All projects</a>' in page
 
 
 def test_a_bad_request_is_a_page_that_names_the_cause(client):
