@@ -39,7 +39,7 @@ class HandoffTotals(Struct, gc=False):
     timed: int = 0
 
 
-class RunTotals(Record, kw_only=True):
+class RunTotals(Record, kw_only=True, gc=False):
     """A share of the runs of one task type and version that ended in one hour. The hour is the sum of its parts.
 
     A part is written again as it grows. It can be negative, where it takes back a run that was revised.

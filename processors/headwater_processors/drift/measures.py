@@ -1,14 +1,16 @@
 """Every drift metric, computed from a run's summary. Rows follow the order of `METRICS`; None is unknown."""
 
 from functools import lru_cache
+from typing import Final
 
 from headwater_schemas.drift import POSITION
 from headwater_schemas.finding import finding_key
 from headwater_schemas.run import AgentFigures, RunSummary
 
 Row = list[float | None]
-ROUTE = "route"
-_WRITTEN, _READ = POSITION["agent"]["output_tokens"], POSITION["agent"]["input_tokens"]
+ROUTE: Final = "route"
+_WRITTEN: Final = POSITION["agent"]["output_tokens"]
+_READ: Final = POSITION["agent"]["input_tokens"]
 
 
 @lru_cache(maxsize=16384)
@@ -86,7 +88,7 @@ def _block_row(agent: AgentFigures) -> Row:
     row = _agent_row(agent, agent.turns or agent.llm_calls or agent.tool_calls or 1, None)
     *measured, llm_errors, retries, errors, _, _ = row
     if errors is None:
-        llm_errors, errors = None, llm_errors
+        return [*measured, None, retries, llm_errors, None, None]
     return [*measured, llm_errors, retries, errors, None, None]
 
 

@@ -18,7 +18,7 @@ from headwater_schemas.record import Notice, Record
 from headwater_schemas.rules import Rules, parse_rules
 from headwater_schemas.run import RunSummary
 
-_FORMAT = 1
+_FORMAT = 2
 # Both are for one partition.
 MAX_PROJECTS = 1000
 MAX_SERIES = 100_000

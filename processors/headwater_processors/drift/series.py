@@ -8,26 +8,26 @@ from itertools import compress
 
 from msgspec import Struct, field
 
+from headwater_processors.drift import cusum
 from headwater_processors.drift.baseline import Baseline
+from headwater_processors.drift.cusum import HISTORY as HISTORY
 from headwater_processors.drift.effects import Scale, scale_of
-from headwater_processors.drift.measures import ROUTE, Row
-from headwater_schemas.drift import METRICS, POSITION
+from headwater_processors.drift.measures import Row
+from headwater_schemas.drift import METRICS
 from headwater_schemas.rules.drift import DriftRules
 
 MIN_BASELINE = 20
 # A baseline grows to this many runs and is then fixed, so that a creep cannot carry it along.
 FULL_BASELINE = 180
-HISTORY = 250
 NEVER = 2**62
 # A CUSUM above this may be the start of a shift, so its values are not learned yet.
 _UNSETTLED = 3.0
 _HELD_FOR = 20
-_SCORE = POSITION[ROUTE]["score"]
 
 
-class Series(Struct, array_like=True):
+class Series(Struct, array_like=True, gc=False):
     baseline: Baseline | None = None
-    # The baseline's cuts and steps, where the loop over a run finds them in one lookup.
+    # The baseline's cuts, and for each bin between them how a value there moves the CUSUMs.
     cuts: list[float] = field(default_factory=list)
     steps: list[tuple[float, float]] = field(default_factory=lambda: [(0.0, 0.0)])
     rise: float = 0.0
@@ -44,9 +44,11 @@ class Series(Struct, array_like=True):
     # The level that it left. A return there, before `former_until`, is not drift.
     former: Baseline | None = None
     former_until: float = 0.0
+    # `cuts` and `steps` packed together, once they are needed.
+    table: bytes = b""
 
     def use(self, baseline: Baseline | None, scale: Scale) -> None:
-        self.baseline, self.constant = baseline, None
+        self.baseline, self.constant, self.table = baseline, None, b""
         if baseline is None:
             self.cuts, self.steps = [], [(0.0, 0.0)]
             return
@@ -72,7 +74,7 @@ def _constant_baseline(value: float, runs: int, scale: Scale) -> Baseline:
     return tolerant_baseline([value] * runs, scale)
 
 
-class Component(Struct):
+class Component(Struct, gc=False):
     """An agent, a handoff, a choice of receiver, or the route, for one task type. Runs are numbered by project."""
 
     key: str
@@ -80,7 +82,7 @@ class Component(Struct):
     names: tuple[str, ...]
     series: list[Series]
     runs: list[int] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[cusum.KeptRow] = field(default_factory=list)
     count: int = 0
     next_lesson: int = MIN_BASELINE
     # A handoff to an agent that had already run: the way back in a cycle.
@@ -94,27 +96,7 @@ class Component(Struct):
 
     def observe(self, run: int, row: Row, bar: float) -> bool:
         """Whether any CUSUM is now above `bar`."""
-        self.runs.append(run)
-        self.rows.append(row)
-        self.count += 1
-        if not self.count % 32 and len(self.runs) > HISTORY:
-            self._forget()
-        suspect = False
-        for series, value in zip(self.series, row):  # noqa: B905 - the keyword makes this loop a tenth slower
-            if value is None:
-                continue
-            if series.constant is not None:
-                if value == series.constant:
-                    continue
-                series.constant = None
-            rise, fall = series.steps[bisect_left(series.cuts, value)]
-            rise += series.rise
-            fall += series.fall
-            series.rise = rise if rise > 0.0 else 0.0
-            series.fall = fall if fall > 0.0 else 0.0
-            if rise > bar or fall > bar:
-                suspect = True
-        return suspect
+        return cusum.observe(self, run, row, bar)
 
     def values(
         self, index: int, start: int = 0, end: int = NEVER, without: Container[int] = ()
@@ -125,10 +107,7 @@ class Component(Struct):
         if without:
             kept = [run not in without for run in runs]
             runs, rows = list(compress(runs, kept)), list(compress(rows, kept))
-        values = [value for row in rows if (value := row[index]) is not None]
-        if len(values) < len(runs):
-            runs = list(compress(runs, [row[index] is not None for row in rows])) if values else []
-        return runs, values
+        return cusum.known_values(runs, rows, index)
 
     def learn(self, rules: DriftRules, in_incident: bool = False) -> None:
         """Grow the baselines that are due. Harm is slow to show, so outcomes do not learn from an incident."""
@@ -166,11 +145,3 @@ class Component(Struct):
             series.use(tolerant_baseline(values, scale), scale)
         series.learned_at, self.stored_at = self.runs[-1], None
         return min(len(values) * 3 // 4, max(1, FULL_BASELINE - len(values)))
-
-    def _forget(self) -> None:
-        old = len(self.runs) - HISTORY
-        # Often only a sample of runs is scored, so the latest of those outlive the others.
-        scored = [place for place, row in enumerate(self.rows) if row[_SCORE] is not None] if self.kind == ROUTE else []
-        kept = [place for place in scored[-100:] if place < old]
-        self.runs[:old] = [self.runs[place] for place in kept]
-        self.rows[:old] = [self.rows[place] for place in kept]

@@ -1,7 +1,9 @@
 """One run's way through a project: measure it, feed the series, note changes, and wake the incidents that are due."""
 
 import math
+from typing import Final
 
+from headwater_processors.drift import cusum
 from headwater_processors.drift.alarms import SCREEN_BELOW
 from headwater_processors.drift.baseline import Baseline
 from headwater_processors.drift.changes import Change, Setup
@@ -15,10 +17,10 @@ from headwater_schemas.drift import METRICS, DriftBaseline, DriftChange, DriftPo
 from headwater_schemas.record import Record
 from headwater_schemas.run import RunSummary
 
-SERIES_CAP = "drift_series"
-MAX_CHANGES = 200
-_MAX_MARKS = 1000
-_DAY = 86400.0
+SERIES_CAP: Final = "drift_series"
+MAX_CHANGES: Final = 200
+_MAX_MARKS: Final = 1000
+_DAY: Final = 86400.0
 
 
 class Watch:
@@ -49,7 +51,7 @@ class Watch:
         for key, row in rows.items():
             component = components[key]
             measured.append(component)
-            if component.observe(number, row, bar):
+            if cusum.observe(component, number, row, bar):
                 suspects.append(component)
         canaries = self._note_changes(track, run, now)
         if suspects or canaries or project.incidents:
@@ -175,7 +177,7 @@ class Watch:
             _band(baseline, metric.unit) if baseline else (None, None)
             for baseline, metric in zip(shown, METRICS[component.kind], strict=True)
         ]
-        latest = component.rows[-1]
+        latest = [cusum.value_at(component.rows[-1], index) for index in range(len(shown))]
         self.records.append(
             DriftBaseline(
                 project=self.project.name,

@@ -53,7 +53,7 @@ class LiveStream(Stream, kw_only=True, omit_defaults=True):
         return meter.recent.rate * max(1, self.requests) if meter.recent.seconds else None
 
 
-class Agent(Struct, omit_defaults=True):
+class Agent(Struct, omit_defaults=True, gc=False):
     seen_at: float = 0.0
     # Whether a status is on its way, and when the last one went out.
     status_due: bool = False

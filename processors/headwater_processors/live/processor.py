@@ -2,58 +2,43 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import Final
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
-from headwater_processors.deadlines import Deadlines
 from headwater_processors.live.agent import Agent, LiveStream
-from headwater_processors.live.alarms import Alarms
-from headwater_processors.live.keys import EndedRuns, join_key, split_key
+from headwater_processors.live.checkpointed import LiveState
+from headwater_processors.live.keys import join_key, split_key
 from headwater_processors.live.stream import LINGER, MAX_STREAMS, STREAM_TYPES
 from headwater_processors.processor import Output, Placement
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.event import Event
 from headwater_schemas.rules import Rules, parse_rules
 
-FORMAT = 1
-MAX_AGENTS = 50_000
-AGENT_EXPIRY = 86_400.0
+FORMAT: Final = 1
+MAX_AGENTS: Final = 50_000
+AGENT_EXPIRY: Final = 86_400.0
 # Stream events wait this long to be put in order, or the allowed lateness for a while after an agent needed more.
-HOLD_SECONDS = 1.0
-DISORDER_MEMORY = 900.0
-MAX_HELD = 100_000
+HOLD_SECONDS: Final = 1.0
+DISORDER_MEMORY: Final = 900.0
+MAX_HELD: Final = 100_000
 # Seconds between statuses, and the most statuses a second, past which that time grows with the number of agents.
 STREAMING_PACE, STREAMING_BUDGET = 1.0, 2000
 PLAIN_PACE, PLAIN_BUDGET = 5.0, 200
-SILENT_PACE = 10.0
+SILENT_PACE: Final = 10.0
 
-_OPERATIONS = frozenset({"llm_call", "tool_call", "step", "action", "failed", "run_end", "finish", "tool_end", "error"})
-_FAILURES = frozenset({"failed", "error"})
-_FOLLOWED = STREAM_TYPES | {"run_end"}
-
-
-class _State(Struct):
-    # By project, then by name.
-    agents: dict[str, dict[str, Agent]] = field(default_factory=dict)
-    agent_count: int = 0
-    stream_count: int = 0
-    held_count: int = 0
-    # The agents that have a stream in each run, since any agent may end it.
-    members: dict[str, list[str]] = field(default_factory=dict)
-    ended: EndedRuns = field(default_factory=EndedRuns)
-    # The key of an agent's timer is its project, its name and the job. A stream's has its run id in place of the job.
-    agent_timers: Deadlines = field(default_factory=Deadlines)
-    stream_timers: Deadlines = field(default_factory=Deadlines)
-    alarms: Alarms = field(default_factory=Alarms)
-    capped: list[tuple[str, str]] = field(default_factory=list)
+_OPERATIONS: Final = frozenset(
+    {"llm_call", "tool_call", "step", "action", "failed", "run_end", "finish", "tool_end", "error"}
+)
+_FAILURES: Final = frozenset({"failed", "error"})
+_FOLLOWED: Final = STREAM_TYPES | {"run_end"}
 
 
 class LiveProcessor:
     """Opens `spike` and `thrash`, and puts out `AgentStatus`. For a file, the only statuses are those at its end."""
 
     def __init__(self, placement: Placement) -> None:
-        self._state = _State()
+        self._state = LiveState()
         self._statuses: list[Output] = []
         self.configure(parse_rules({}), None)
 
@@ -115,7 +100,7 @@ class LiveProcessor:
         return pack_state(FORMAT, self._state)
 
     def restore(self, snapshot: bytes) -> None:
-        self._state = unpack_state(FORMAT, snapshot, _State)
+        self._state = unpack_state(FORMAT, snapshot, LiveState)
 
     def _add_agent(self, event: Event) -> Agent | None:
         state = self._state

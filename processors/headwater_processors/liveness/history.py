@@ -70,7 +70,7 @@ class Message(Struct, array_like=True, gc=False):
         return min((at for at in (self.accepted_at, *self.other_times) if at > horizon), default=None)
 
 
-class History(Struct, omit_defaults=True):
+class History(Struct, omit_defaults=True, gc=False):
     last_event: float = NEVER
     # The newest output that is not in `outputs`.
     old_output: float = NEVER

@@ -1,15 +1,14 @@
 """Liveness under a running clock."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from math import inf
+from typing import Final
 
-from msgspec import Struct, field
-
-from headwater_processors.deadlines import Deadlines
-from headwater_processors.findings import FindingBook
+from headwater_processors.liveness.checkpointed import LivenessState
 from headwater_processors.liveness.coverage import Coverage, own_pair
 from headwater_processors.liveness.history import NEVER
+from headwater_processors.liveness.observing import observe
 from headwater_processors.liveness.verdicts import Pair
 from headwater_processors.liveness.watch import Terms, Watch
 from headwater_processors.processor import Output, Placement
@@ -19,25 +18,14 @@ from headwater_schemas.finding import finding_key
 from headwater_schemas.rules import Rules
 from headwater_schemas.rules.checks import Check
 
-STATE_VERSION = 1
+STATE_VERSION: Final = 1
 # For each partition. Pairs that a check names are always watched.
-MAX_PAIRS = 50_000
+MAX_PAIRS: Final = 50_000
 # A pair that only a pattern covers is dropped after this long without an event.
-RETIRE_AFTER = 30 * 86_400.0
+RETIRE_AFTER: Final = 30 * 86_400.0
 # A `cap_reached` finding resolves once its cap has not been hit for this long.
-_CAP_MEMORY = 3_600.0
-_MAX_UNCHECKED_PAIRS = 100_000
-
-
-class LivenessState(Struct):
-    now: float = NEVER
-    # When each check, by its identity, was first held. Infinite until a file's clock starts.
-    since: dict[str, float] = field(default_factory=dict)
-    watches: dict[str, Watch] = field(default_factory=dict)
-    reviews: Deadlines = field(default_factory=Deadlines)
-    # Keyed by the cap's name, a slash and the project.
-    caps: Deadlines = field(default_factory=Deadlines)
-    book: FindingBook = field(default_factory=FindingBook)
+_CAP_MEMORY: Final = 3_600.0
+_MAX_UNCHECKED_PAIRS: Final = 100_000
 
 
 def _name(pair: Pair) -> str:
@@ -69,9 +57,9 @@ class LivenessProcessor:
         self._routes, self._check_of = {}, {}
         held = state.since
         state.since = {
-            check.identity: held.get(check.identity, inf if since is None else since) for check in rules.checks
+            check.identity: held.get(check.identity, math.inf if since is None else since) for check in rules.checks
         }
-        self._awaiting_clock = inf in state.since.values()
+        self._awaiting_clock = math.inf in state.since.values()
         matched = self._rebind()
         for check in rules.checks:
             pair = own_pair(check)
@@ -129,8 +117,8 @@ class LivenessProcessor:
                 route = self._route(Pair(event.project, event.agent, event.capability), event.arrived)
             if route is not None:
                 name, watch, terms = route
-                due = watch.observe(terms, event, book)
-                if due != inf and due < reviews.due_at.get(name, inf):
+                due = observe(watch, terms, event, book)
+                if due != math.inf and due < reviews.due_at.get(name, math.inf):
                     reviews.set(name, due)
 
     def _route(self, pair: Pair, now: float) -> tuple[str, Watch, Terms] | None:
@@ -164,7 +152,7 @@ class LivenessProcessor:
 
     def _start_clock(self, now: float) -> None:
         since = self._state.since
-        since |= {identity: now for identity, at in since.items() if at == inf}
+        since |= {identity: now for identity, at in since.items() if at == math.inf}
         self._awaiting_clock = False
 
     def tick(self, now: float) -> None:
@@ -197,7 +185,7 @@ class LivenessProcessor:
         for what, limit in watch.forget(check, now).items():
             self._hit_cap(watch.pair.project, what, limit, now)
         next_review = min(watch.review(self._terms(check), state.book, now, final=final), retires_at)
-        if next_review != inf:
+        if next_review != math.inf:
             state.reviews.set(name, next_review)
 
     def _terms(self, check: Check) -> Terms:
@@ -205,7 +193,7 @@ class LivenessProcessor:
 
     def _retirement(self, watch: Watch, check: Check) -> float:
         if not (self._live and check.is_pattern) or not watch.seen:
-            return inf
+            return math.inf
         longest = max(check.output_reach, check.heartbeat.seconds if check.heartbeat else 0)
         return watch.last_arrival + longest + RETIRE_AFTER
 

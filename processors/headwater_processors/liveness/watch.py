@@ -1,25 +1,19 @@
 """One pair under a running clock: when its verdicts become findings, and when to look at it again."""
 
-from math import inf
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from headwater_processors.findings import FindingBook
-from headwater_processors.liveness.history import HARD_FAILURES, NEVER, OUTPUT_TYPES, STREAK, History
-from headwater_processors.liveness.judging import failure_verdicts, judge
+from headwater_processors.liveness import observing
+from headwater_processors.liveness.history import NEVER, STREAK, History
+from headwater_processors.liveness.judging import judge
+from headwater_processors.liveness.observing import BACKFILL_AGE
 from headwater_processors.liveness.verdicts import Pair, Verdict, excuse_for
 from headwater_schemas.event import Event
 from headwater_schemas.rules.checks import Check
 
-# An event that arrives this long after it happened is backfill.
-BACKFILL_AGE = 60.0
-# A watch with an open finding is judged at most this often, since each revision is stored.
-_SHORTEST_REST = 1.0
-_LONGEST_REST = 30.0
-_MESSAGES_READ_A_SECOND = 2_000
 _FORGET_EVERY = 3_600.0
-_FORGET_AFTER_EVENTS = 10_000
 _RULE_CHANGED = "Its check was changed, and no longer finds this."
 
 
@@ -42,7 +36,7 @@ class Doubt(Struct, array_like=True):
     noticed: float
 
 
-class Watch(Struct, omit_defaults=True):
+class Watch(Struct, omit_defaults=True, gc=False):
     pair: Pair
     history: History = field(default_factory=History)
     # The identity of the check that it was last judged by.
@@ -62,45 +56,7 @@ class Watch(Struct, omit_defaults=True):
 
     def observe(self, terms: Terms, event: Event, book: FindingBook) -> float:
         """Take an event. Returns the time by which the watch must be judged because of it."""
-        check, arrived, kind = terms.check, event.arrived, event.type
-        at = arrived if arrived < event.ts else event.ts
-        self.last_arrival = arrived
-        self.events_since_forgetting += 1
-        if self.history.failures and kind in OUTPUT_TYPES and (arrived - at > BACKFILL_AGE or arrived < terms.since):
-            self._record_past_failures(check, event, book)
-        self.history.observe(check, event, at)
-        if self.events_since_forgetting >= _FORGET_AFTER_EVENTS:
-            return arrived
-        if (
-            self.open_keys
-            or self.doubts
-            or self.history.retracted
-            or (kind == "failed" and self._may_alert(check, event))
-        ):
-            return max(arrived, self._rested_at())
-        if kind == "accepted" and check.delivery and event.id is not None:
-            due = arrived if self.history.messages[event.id].failed else at + check.delivery.within.seconds
-            return max(due, arrived, self._rested_at())
-        # Anything else only moves deadlines later, which is found when they come.
-        return inf
-
-    def _may_alert(self, check: Check, failure: Event) -> bool:
-        if failure.error_class in HARD_FAILURES or (check.delivery and failure.id is not None):
-            return True
-        streak = self.history.failures.get((failure.target, failure.action), {}).get(STREAK)
-        return streak is not None and check.streak is not None and streak.count >= check.streak
-
-    def _record_past_failures(self, check: Check, success: Event, book: FindingBook) -> None:
-        """Keep a record of the failures that backfill or a backlog shows to have come and gone, without paging."""
-        lane = (success.target, success.action)
-        if success.ts < self.history.last_event or lane not in self.history.failures:
-            return
-        for verdict in failure_verdicts(check, self.pair, lane, self.history.failures[lane]):
-            if verdict.key not in self.open_keys:
-                verdict.report(book, verdict.onset, *self.pair, historic=True)
-                book.resolve(
-                    self.pair.project, verdict.key, success.ts, "It was over before Headwater read its events."
-                )
+        return observing.observe(self, terms, event, book)
 
     def review(self, terms: Terms, book: FindingBook, now: float, *, final: bool = False) -> float:
         """Open, revise and resolve findings. Returns when to do so next. If `final`, no late event can come."""
@@ -130,7 +86,7 @@ class Watch(Struct, omit_defaults=True):
             verdict.report(book, opened_at, *self.pair)
             self.open_keys.append(key)
         # Rounding must not leave a deadline in the past, where it would come due for ever.
-        return max(next_review, now + 1e-6, self._rested_at() if self.history.messages else NEVER)
+        return max(next_review, now + 1e-6, observing.rested_at(self) if self.history.messages else NEVER)
 
     def _patience(self, verdict: Verdict, terms: Terms, now: float) -> float:
         """How long a verdict must stand, from when it was noticed, before it opens."""
@@ -141,14 +97,9 @@ class Watch(Struct, omit_defaults=True):
         # A success that follows a fresh hard failure ends it, but does not make it untrue.
         return 0.0 if verdict.code != STREAK and now - verdict.onset <= terms.lateness else terms.lateness
 
-    def _rested_at(self) -> float:
-        """Judging reads every message, so a watch that holds many is judged less often."""
-        rest = min(len(self.history.messages) / _MESSAGES_READ_A_SECOND, _LONGEST_REST)
-        return self.judged_at + (max(rest, _SHORTEST_REST) if self.open_keys else rest)
-
     def forget(self, check: Check, now: float) -> dict[str, int]:
         """Now and then, bound the history. Returns the caps that were reached."""
-        if now < self.forgot_at + _FORGET_EVERY and self.events_since_forgetting < _FORGET_AFTER_EVENTS:
+        if now < self.forgot_at + _FORGET_EVERY and self.events_since_forgetting < observing.FORGET_AFTER_EVENTS:
             return {}
         self.forgot_at, self.events_since_forgetting = now, 0
         return self.history.forget(check, now)

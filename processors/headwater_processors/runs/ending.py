@@ -1,6 +1,7 @@
 """How a run starts and ends: its outcome, the verdicts on its claim of success, and `run_abandoned`."""
 
 import re
+from typing import Final
 
 from headwater_processors.runs import approvals, plans, tools, verification
 from headwater_processors.runs.figures import MAX_AGENTS
@@ -9,13 +10,13 @@ from headwater_processors.runs.state import Ending, Run, clip
 from headwater_schemas.durations import format_duration
 from headwater_schemas.event import Event
 
-_UNIT = r"(turn|step|iter|message|round|token)"
+_UNIT: Final = r"(turn|step|iter|message|round|token)"
 # Frameworks report a run that they cut short as if it had finished.
-_CUT_SHORT = re.compile(
+_CUT_SHORT: Final = re.compile(
     rf"max(imum)?[\W_]*(number of )?{_UNIT}|({_UNIT}[a-z]*|recursion|time|usage)[\W_]*limit|timeout of .* reached", re.I
 )
-_FAILED = re.compile(r"\b(error|exception|fail(ed|ure)?|time[d ]*out|cancell?ed|abort(ed)?|crash(ed)?)\b", re.I)
-_PAUSED = re.compile(r"interrupt|pause|suspend|waiting|approval|input[\W_]required", re.I)
+_FAILED: Final = re.compile(r"\b(error|exception|fail(ed|ure)?|time[d ]*out|cancell?ed|abort(ed)?|crash(ed)?)\b", re.I)
+_PAUSED: Final = re.compile(r"interrupt|pause|suspend|waiting|approval|input[\W_]required", re.I)
 
 
 def on_run_start(run: Run, event: Event, judge: Judge) -> None:

@@ -1,13 +1,16 @@
 """Adding a step or a call to its agent's figures. This runs for most events, so it is written out flat."""
 
+from typing import Final
+
+from headwater_processors.runs.graph import as_ms
 from headwater_schemas.event import Event
 from headwater_schemas.limits import MAX_NUMBER
 from headwater_schemas.run import AgentFigures, RunSummary
 
-MAX_AGENTS = 200
-MAX_TOOLS = 100
+MAX_AGENTS: Final = 200
+MAX_TOOLS: Final = 100
 # Agents and tools past those caps are added up under this name.
-OTHERS = "(others)"
+OTHERS: Final = "(others)"
 
 
 def new_figures(agents: dict[str, AgentFigures], agent: str, began: float, ended: float) -> AgentFigures:
@@ -96,4 +99,4 @@ def add_up(summary: RunSummary) -> None:
             summary.cost_usd = (summary.cost_usd or 0.0) + figures.cost_usd
         troubled = troubled or figures.tool_errors or figures.llm_errors or figures.failed_turns
     summary.troubled = bool(troubled)
-    summary.wall_ms = round((summary.ended_at - summary.started_at) * 1000, 3)
+    summary.wall_ms = as_ms(summary.ended_at - summary.started_at)

@@ -1,6 +1,7 @@
 """Applying a run's events, in order of their own times, to its figures and failure modes."""
 
 from collections.abc import Callable
+from typing import Final
 
 from headwater_processors.runs import approvals, budgets, ending, goals, handoffs, memory, plans, tools, waits
 from headwater_processors.runs.figures import add_llm_call, add_step, add_tool_call, limit_sums, new_figures
@@ -12,11 +13,11 @@ from headwater_schemas.event import Event
 from headwater_schemas.limits import MAX_NUMBER
 from headwater_schemas.run import AgentFigures, Turn
 
-MAX_TURNS = 500
+MAX_TURNS: Final = 500
 # No sum of this many numbers, and of one more batch, passes 64 bits.
-_SAFE_EVENTS = 4000
-_WORK = frozenset({"llm_call", "tool_call", "step"})
-_HANDLERS: dict[str, Callable[[Run, Event, Judge], None]] = {
+_SAFE_EVENTS: Final = 4000
+_WORK: Final = frozenset({"llm_call", "tool_call", "step"})
+_HANDLERS: Final[dict[str, Callable[[Run, Event, Judge], None]]] = {
     "run_start": ending.on_run_start,
     "run_end": ending.on_run_end,
     "handoff": handoffs.on_handoff,

@@ -1,22 +1,31 @@
 """The graph of a run's turns: what ran inside what, what followed what, and what ran side by side."""
 
+import math
 from collections.abc import Container
 from operator import attrgetter
+from typing import Final
 
 from headwater_schemas.run import Branch, ParallelGroup, RunSummary, Turn
 
-_BY_TIME = attrgetter("started_at", "ended_at")
+_BY_TIME: Final = attrgetter("started_at", "ended_at")
 # Rounded durations and the clocks of two hosts make consecutive turns overlap a little.
-_LEAST_SLACK, _SLACK_SHARE, _MOST_SLACK = 0.002, 0.02, 0.1
+_LEAST_SLACK: Final = 0.002
+_SLACK_SHARE: Final = 0.02
+_MOST_SLACK: Final = 0.1
 # How many of the turns that ended just before a turn it can be said to follow.
-_MAX_JOINED = 32
-_MAX_HOPS = 8
+_MAX_JOINED: Final = 32
+_MAX_HOPS: Final = 8
+
+
+def as_ms(seconds: float) -> float:
+    """To the microsecond. `round` with digits goes through text, at ten times the cost."""
+    return math.floor(seconds * 1e6 + 0.5) / 1000
 
 
 def draw(summary: RunSummary, parents: dict[str, str | None] | None, handed: Container[str]) -> None:
     """Link `summary.graph`, and derive the rest. `handed` holds `sender\\0receiver` for each handoff that was sent."""
     turns = summary.graph
-    turns.sort(key=_BY_TIME)
+    _sort_by_time(turns)
     if parents is None and _is_relay(turns):
         _draw_relay(summary)
         return
@@ -35,9 +44,19 @@ def draw(summary: RunSummary, parents: dict[str, str | None] | None, handed: Con
     for index in summary.critical_path:
         turn = turns[index]
         path_ms += (turn.ended_at - turn.started_at) * 1000.0 - turn.nested_ms
-    summary.critical_path_ms = round(path_ms, 3)
+    summary.critical_path_ms = as_ms(path_ms / 1000)
     if summary.parallel:
         _add_up_groups(summary)
+
+
+def _sort_by_time(turns: list[Turn]) -> None:
+    """They come in order of their ends, which is often that of their starts."""
+    started = -math.inf
+    for turn in turns:
+        if turn.started_at <= started:
+            turns.sort(key=_BY_TIME)
+            return
+        started = turn.started_at
 
 
 def _add_up_groups(summary: RunSummary) -> None:
@@ -70,7 +89,7 @@ def _draw_relay(summary: RunSummary) -> None:
         seconds += turn.ended_at - turn.started_at
         summary.route.append(turn.agent)
         summary.critical_path.append(index)
-    summary.critical_path_ms = round(seconds * 1000, 3)
+    summary.critical_path_ms = as_ms(seconds)
 
 
 def _nest(turns: list[Turn], parents: dict[str, str | None]) -> dict[int | None, list[int]]:
@@ -142,13 +161,13 @@ def _add_group(summary: RunSummary, wave: list[int], join: int | None, handed: C
         chain = max(named or free, key=lambda each: turns[each[-1]].ended_at)
         turn.after = (chain[-1],)
         chain.append(index)
-    wall_ms = round((ended - turns[wave[0]].started_at) * 1000, 3)
+    wall_ms = as_ms(ended - turns[wave[0]].started_at)
     if len(chains) > 1 and wall_ms > 0:
         branches, busy_ms = [], 0.0
         for chain in chains:
             last = turns[chain[-1]].ended_at
-            duration_ms = round((last - turns[chain[0]].started_at) * 1000, 3)
-            branches.append(Branch(chain, duration_ms, round((ended - last) * 1000, 3)))
+            duration_ms = as_ms(last - turns[chain[0]].started_at)
+            branches.append(Branch(chain, duration_ms, as_ms(ended - last)))
             busy_ms += duration_ms
         efficiency = min(1.0, busy_ms / (wall_ms * len(branches)))
         summary.parallel.append(ParallelGroup(branches, wall_ms, efficiency, join))
@@ -165,7 +184,7 @@ def covered_ms(began: float, ended: float, children: list[Turn]) -> float:
         if end > reached:
             covered += max(0.0, end - max(child.started_at, reached))
             reached = end
-    return round(covered * 1000, 3)
+    return as_ms(covered)
 
 
 def _critical_path(turns: list[Turn], families: dict[int | None, list[int]]) -> list[int]:

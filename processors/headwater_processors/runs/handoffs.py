@@ -1,16 +1,18 @@
 """Handoffs: their figures, `handoff_unanswered` and `handoff_loop`."""
 
+from typing import Final
+
 from headwater_processors.runs.judge import Judge
 from headwater_processors.runs.state import Lap, Loops, Run, Wait, digest, remember
 from headwater_schemas.durations import format_duration
 from headwater_schemas.event import Event
 from headwater_schemas.run import HandoffFigures
 
-MAX_PAIRS = 1000
+MAX_PAIRS: Final = 1000
 # Unanswered handoffs to one agent whose wait is timed.
-MAX_WAITS = 100
-MAX_PAYLOADS = 1000
-MAX_LAPS = 200
+MAX_WAITS: Final = 100
+MAX_PAYLOADS: Final = 1000
+MAX_LAPS: Final = 200
 
 
 def on_handoff(run: Run, event: Event, judge: Judge) -> None:

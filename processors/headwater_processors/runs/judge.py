@@ -1,6 +1,6 @@
 """From causes to findings: one finding for each run and code, however many times the run does the same thing."""
 
-from typing import Any
+from typing import Any, Final
 
 from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output
@@ -9,7 +9,7 @@ from headwater_schemas.finding import Severity, finding_key
 from headwater_schemas.rules import Rules
 from headwater_schemas.rules.runs import RunRules
 
-SEVERITIES: dict[str, Severity] = {
+SEVERITIES: Final[dict[str, Severity]] = {
     "retry_loop": "alert",
     "repeated_action": "warn",
     "handoff_loop": "alert",
@@ -25,11 +25,11 @@ SEVERITIES: dict[str, Severity] = {
     "budget_exceeded": "alert",
     "run_abandoned": "warn",
 }
-MAX_CAUSES = 10
+MAX_CAUSES: Final = 10
 # A run whose newest event was this old on arrival is backfill.
-HISTORIC_SECONDS = 900
+HISTORIC_SECONDS: Final = 900
 # One run among many.
-IMPACT = 0.1
+IMPACT: Final = 0.1
 
 
 def is_historic(run: Run) -> bool:

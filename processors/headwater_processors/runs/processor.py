@@ -4,17 +4,14 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import Final
 
-from msgspec import Struct, field
-
-from headwater_processors.deadlines import Deadlines
-from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output, Placement
 from headwater_processors.runs import approvals, ending, goals, waits
-from headwater_processors.runs.archive import Archive, unpack
-from headwater_processors.runs.blocks import ADDERS, MAX_BLOCKS, Blocks
+from headwater_processors.runs.archive import unpack
+from headwater_processors.runs.blocks import ADDERS, MAX_BLOCKS
+from headwater_processors.runs.checkpointed import RunsState
 from headwater_processors.runs.clocks import TOLERANCE_SECONDS, on_run_clock
-from headwater_processors.runs.evictions import Evictions
 from headwater_processors.runs.folding import fold
 from headwater_processors.runs.judge import HISTORIC_SECONDS, Judge
 from headwater_processors.runs.state import NOT_OF_A_RUN, Run, begin_run
@@ -24,34 +21,39 @@ from headwater_schemas.event import Event
 from headwater_schemas.record import Notice
 from headwater_schemas.rules import Rules, parse_rules
 
-FORMAT = 1
-MAX_OPEN_RUNS = 250_000
+FORMAT: Final = 1
+MAX_OPEN_RUNS: Final = 250_000
 # Events of one run that wait for the lateness. Past this, the earlier half is applied at once.
-MAX_PENDING = 2000
+MAX_PENDING: Final = 2000
 # Closed runs whose findings are still open. Past this, a run's findings resolve as it closes.
-MAX_LINGERING = 100_000
+MAX_LINGERING: Final = 100_000
 # Events that keep coming after `run_end` hold the summary back no longer than this.
-MAX_HOLD_SECONDS = 60.0
+MAX_HOLD_SECONDS: Final = 60.0
 
-_TS, _ARRIVED = attrgetter("ts"), attrgetter("arrived")
-
-
-class _State(Struct):
-    runs: dict[str, Run] = field(default_factory=dict)
-    wakes: Deadlines = field(default_factory=Deadlines)
-    archive: Archive = field(default_factory=Archive)
-    # When the findings of closed runs resolve, and whose they are.
-    lingering: Deadlines = field(default_factory=Deadlines)
-    owners: dict[str, tuple[str, str]] = field(default_factory=dict)
-    blocks: Blocks = field(default_factory=Blocks)
-    dropped_blocks: Evictions = field(default_factory=Evictions)
-    book: FindingBook = field(default_factory=FindingBook)
-    capped: list[str] = field(default_factory=list)
+_TS: Final = attrgetter("ts")
+_ARRIVED: Final = attrgetter("arrived")
 
 
 def _is_ending(run: Run) -> bool:
     """Its summary is about to come, so it needs no placeholder."""
     return any(event.type == "run_end" for event in reversed(run.pending))
+
+
+def _is_in_order(events: list[Event]) -> bool:
+    latest = -math.inf
+    for event in events:
+        if event.ts < latest:
+            return False
+        latest = event.ts
+    return True
+
+
+def _latest(events: list[Event]) -> float:
+    latest = -math.inf
+    for event in events:
+        if event.ts > latest:
+            latest = event.ts
+    return latest
 
 
 class RunsProcessor:
@@ -60,7 +62,7 @@ class RunsProcessor:
     def __init__(self, placement: Placement) -> None:
         where = f"_in_partition_{placement.partition}" if placement.partition else ""
         self._runs_cap, self._blocks_cap = f"open_runs{where}", f"blocks_of_calls{where}"
-        self._state = _State()
+        self._state = RunsState()
         self.configure(parse_rules({}), None)
 
     def configure(self, rules: Rules, since: float | None) -> None:
@@ -127,7 +129,7 @@ class RunsProcessor:
         return pack_state(FORMAT, self._state)
 
     def restore(self, snapshot: bytes) -> None:
-        self._state = unpack_state(FORMAT, snapshot, _State)
+        self._state = unpack_state(FORMAT, snapshot, RunsState)
 
     def _take_other(self, event: Event) -> None:
         if event.type in ADDERS:
@@ -182,10 +184,11 @@ class RunsProcessor:
             run.pending = []
         else:
             events, rest, run.pending = events[:ripe], events[ripe:], []
-            newest = max(map(_TS, events))
+            newest = _latest(events)
             for event in rest:
                 (events if event.ts < newest else run.pending).append(event)
-        events.sort(key=_TS)
+        if not _is_in_order(events):
+            events.sort(key=_TS)
         fold(run, events, self._judge)
 
     def _make_room(self, run: Run) -> None:

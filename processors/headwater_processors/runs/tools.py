@@ -1,14 +1,16 @@
 """Tool calls that go wrong: `retry_loop`, `repeated_action` and `hidden_tool_failure`."""
 
+from typing import Final
+
 from headwater_processors.runs.judge import Judge
 from headwater_processors.runs.state import Call, Ending, Failure, Run, clip, digest, remember
 from headwater_schemas.event import Event
 from headwater_schemas.run import AgentFigures
 
-MAX_CALLS = 1000
-MAX_RESULTS = 8
-MAX_FAILED_TOOLS = 100
-UNNAMED = "(unnamed)"
+MAX_CALLS: Final = 1000
+MAX_RESULTS: Final = 8
+MAX_FAILED_TOOLS: Final = 100
+UNNAMED: Final = "(unnamed)"
 
 
 def note_failure(run: Run, event: Event) -> None:

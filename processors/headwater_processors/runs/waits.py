@@ -5,6 +5,7 @@ is what gives a backlog or a backfill the same verdicts as a live run.
 """
 
 import math
+from typing import Final
 
 from headwater_processors.runs import approvals, budgets, handoffs
 from headwater_processors.runs.judge import Judge
@@ -12,8 +13,8 @@ from headwater_processors.runs.state import Run, Wait
 from headwater_schemas.event import Event
 
 # An event dated further ahead of its arrival has a wrong clock, and proves nothing about the time.
-_AHEAD_SECONDS = 60
-_REPORTS = {
+_AHEAD_SECONDS: Final = 60
+_REPORTS: Final = {
     "handoff_unanswered": handoffs.report_unanswered,
     "approval_overdue": approvals.report_overdue,
     "budget_exceeded": budgets.report_deadline,

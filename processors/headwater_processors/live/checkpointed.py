@@ -1,0 +1,24 @@
+"""All that the live processor keeps in a checkpoint."""
+
+from msgspec import Struct, field
+
+from headwater_processors.deadlines import Deadlines
+from headwater_processors.live.agent import Agent
+from headwater_processors.live.alarms import Alarms
+from headwater_processors.live.keys import EndedRuns
+
+
+class LiveState(Struct):
+    # By project, then by name.
+    agents: dict[str, dict[str, Agent]] = field(default_factory=dict)
+    agent_count: int = 0
+    stream_count: int = 0
+    held_count: int = 0
+    # The agents that have a stream in each run, since any agent may end it.
+    members: dict[str, list[str]] = field(default_factory=dict)
+    ended: EndedRuns = field(default_factory=EndedRuns)
+    # The key of an agent's timer is its project, its name and the job. A stream's has its run id in place of the job.
+    agent_timers: Deadlines = field(default_factory=Deadlines)
+    stream_timers: Deadlines = field(default_factory=Deadlines)
+    alarms: Alarms = field(default_factory=Alarms)
+    capped: list[tuple[str, str]] = field(default_factory=list)
