@@ -2,19 +2,27 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 	--no-header --no-annotate
+COMPILED_FROM := $(wildcard compiling/*.*) $(shell find schemas processors pipeline -name '*.py' \
+	-not -path '*/cli/*' -not -path '*/web/*' -not -path '*/queries/*')
 
 .PHONY: install demo stack test lint lock
 
-install: .venv/installed
+install: .venv/installed .venv/compiled
 
 # uv installs the locked versions in seconds. It comes from the lock too.
 .venv/installed: pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$$(grep '^uv==' requirements.lock)"
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	HEADWATER_COMPILED=0 $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
 	touch $@
 
-demo: install
+# Optional: it needs a C compiler and Python's headers, and more than halves what a worker costs.
+.venv/compiled: .venv/installed $(COMPILED_FROM)
+	@echo "Compiling the busiest modules, which takes about a minute."
+	@$(BIN)/python compiling/build.py >$@.log 2>&1 || echo "That failed, so Headwater will run as plain Python. See $@.log."
+	@touch $@
+
+demo: .venv/installed
 	$(BIN)/headwater demo
 
 stack: install
@@ -24,11 +32,11 @@ stack: install
 test: install
 	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-lint: install
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-lock: install
+lock: .venv/installed
 	$(LOCK) --output-file requirements.lock

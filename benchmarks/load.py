@@ -2,19 +2,20 @@
 
 import secrets
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
-import httpx
 import orjson
 import psutil
 from confluent_kafka import Producer
 
 from benchmarks.simulator import simulate
 from headwater_schemas.times import iso
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, gauge
 from tests.support.processes import wait_for
 
 PARTITIONS = 4
@@ -58,7 +59,8 @@ class Pipeline:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster, self.topic = cluster, f"{cluster.prefix}.events"
         cluster.serve()
-        self.processes = {"worker": psutil.Process(cluster.ready_worker().pid)}
+        self.worker = cluster.ready_worker()
+        self.processes = {"worker": psutil.Process(self.worker.pid)}
         self.processes["serve"] = psutil.Process(cluster.api.process.pid)
         self._marks = 0
 
@@ -67,24 +69,31 @@ class Pipeline:
 
     def cost(self, records: list[bytes]) -> tuple[dict[str, float], float]:
         """Each process's CPU seconds, and the wall seconds, until all the records are judged and stored."""
-        before, began = self.cpu(), time.monotonic()
+        runs = sum(b'"run_end"' in record for record in records) + 1
+        more = Counter(events_stored=len(records) + 2, runs_stored=runs, drift_points_stored=runs)
+        wanted, before, began = self.rows_written() + more, self.cpu(), time.monotonic()
         produce(self.cluster.kafka, self.topic, records)
-        self.drain()
-        return {name: spent - before[name] for name, spent in self.cpu().items()}, time.monotonic() - began
+        self._send_mark()
+        wait_for(lambda: self.rows_written() >= wanted or time.sleep(1), 1200)
+        spent = {name: seconds - before[name] for name, seconds in self.cpu().items()}
+        wall = time.monotonic() - began
+        assert not any(gauge(self.worker, "headwater_detector_errors_total").values()), self.worker.output()
+        assert self.cluster.totals()["events"] == wanted["events_stored"]
+        return spent, wall
+
+    def rows_written(self) -> Counter[str]:
+        server = SimpleNamespace(metrics_url=str(self.cluster.api.base_url.join("/metrics")))
+        return Counter({table: int(rows) for (table,), rows in gauge(server, "headwater_sink_rows_total").items()})
 
     def drain(self) -> None:
-        """A run that ends after all the rest reaches the last table only when every stage has passed them."""
+        """Wait until every stage is at work."""
+        self.cost([])
+
+    def _send_mark(self) -> None:
+        """One more run, of two events. It reaches the last table only once the runs stage has passed all the rest."""
         self._marks += 1
-        project = f"mark-{self._marks}"
-        mark = {"ts": time.time(), "project": project, "agent": "a", "run_id": "r", "duration_ms": 1, "status": "ok"}
+        mark = {"ts": time.time(), "project": f"mark-{self._marks}", "agent": "a", "run_id": "r", "status": "ok"}
         produce(self.cluster.kafka, self.topic, [orjson.dumps(mark | {"type": kind}) for kind in ("step", "run_end")])
-
-        def has_passed() -> bool:
-            time.sleep(1)
-            reply: httpx.Response = self.cluster.api.get("/api/series", params={"project": project})
-            return reply.is_success and bool(reply.json()["series"])
-
-        wait_for(has_passed, 1200)
 
 
 @contextmanager

@@ -51,6 +51,7 @@ def cost(kafka: str, records: list[bytes], quix: str | None) -> float:
     producer.flush()
     floors = [peer_cost(sys.executable, "floor", kafka, topic, len(records)) for _ in range(2)]
     with pipeline(kafka) as ours:
+        ours.drain()
         spent, wall = ours.cost(records)
     floor = statistics.median([*floors, peer_cost(sys.executable, "floor", kafka, topic, len(records))])
     rows = {"the floor": floor, "Headwater": sum(spent.values()) / len(records)}

@@ -3,8 +3,8 @@
 _SHORTEST = 2.0
 _IDLE = 30.0
 _LONGEST = 120.0
-# One partition's checkpoints may take half a percent of a core, and write half a megabyte a second.
-_COST_FACTOR = 200
+# One partition's checkpoints may take a quarter of a percent of a core, and write half a megabyte a second.
+_COST_FACTOR = 400
 _BYTES_PER_SECOND = 500_000
 
 

@@ -1,10 +1,12 @@
 """A stage: the processors that share a key and a clock. The same class runs on Faust, embedded and on files."""
 
 import logging
+import math
 import pkgutil
 from bisect import bisect_right
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -76,7 +78,9 @@ class Stage:
     ) -> None:
         self.spec = spec
         self.clock = 0.0
-        self._held: list[Any] = []
+        # Each offer, in order of arrival. Under lag most wait through many ticks, which then need not touch them.
+        self._held: list[list[Any]] = []
+        self._held_count = 0
         self._on_error = on_error
         self._detectors: dict[str, Processor[Any]] = {
             name: pkgutil.resolve_name(f"headwater_processors.{path}")(placement)
@@ -89,16 +93,19 @@ class Stage:
             detector.configure(rules, since)
 
     def offer(self, items: list[Any]) -> None:
-        self._held += [item for item in items if item.type != "recording"] if self.spec is RUNS else items
+        self._hold([item for item in items if item.type != "recording"] if self.spec is RUNS else items)
 
     def advance(self, now: float) -> list[Output]:
         """Everything that arrived up to `now` has been offered: process it, and fire the timers."""
-        overflow = len(self._held) // 2 if len(self._held) > MAX_HELD else 0
+        overflow = self._held_count // 2 if self._held_count > MAX_HELD else 0
         if now <= self.clock and not overflow:
             return []
+        if overflow:
+            everything = self._take(math.inf)
+            self._hold(everything[overflow:])
+            self._process(everything[:overflow])
         if self._held:
-            self._held.sort(key=_arrival)
-            self._release(max(overflow, bisect_right(self._held, now, key=_arrival)))
+            self._process(self._take(now))
         if now <= self.clock:
             return self.drain()
         self.clock = now
@@ -111,7 +118,7 @@ class Stage:
 
     def finish(self) -> list[Output]:
         """No more input will come."""
-        self._release(len(self._held))
+        self._process(self._take(math.inf))
         for detector in self._detectors.values():
             detector.finish(self.clock)
         return self.drain()
@@ -124,25 +131,46 @@ class Stage:
 
     def snapshot(self) -> StageState:
         detectors = {name: detector.snapshot() for name, detector in self._detectors.items()}
-        return StageState(self.clock, msgspec.msgpack.encode(self._held), detectors)
+        return StageState(self.clock, msgspec.msgpack.encode([*chain.from_iterable(self._held)]), detectors)
 
     def restore(self, state: StageState) -> None:
         """A detector that is newer than the checkpoint starts empty."""
         self.clock = state.clock
-        self._held = msgspec.msgpack.decode(state.held, type=list[self.spec.item_type])  # type: ignore[name-defined]
+        self._hold(msgspec.msgpack.decode(state.held, type=list[self.spec.item_type]))  # type: ignore[name-defined]
         for name, detector in self._detectors.items():
             if name in state.detectors:
                 detector.restore(state.detectors[name])
 
-    def _release(self, count: int) -> None:
-        for start in range(0, count, _SLICE):
-            items = self._held[start : min(count, start + _SLICE)]
+    def _hold(self, items: list[Any]) -> None:
+        if items:
+            self._held.append(sorted(items, key=_arrival))
+            self._held_count += len(items)
+
+    def _take(self, now: float) -> list[Any]:
+        """What arrived up to `now`, in that order, and otherwise in the order that it was offered."""
+        due: list[Any] = []
+        merged = False
+        for offer in self._held:
+            if offer[0].arrived <= now:
+                count = bisect_right(offer, now, key=_arrival)
+                merged = merged or bool(due and due[-1].arrived > offer[0].arrived)
+                due += offer[:count]
+                del offer[:count]
+        self._held = [offer for offer in self._held if offer]
+        self._held_count -= len(due)
+        return sorted(due, key=_arrival) if merged else due
+
+    def _process(self, due: list[Any]) -> None:
+        due.reverse()
+        while due:
+            # Taken out, so that they are freed while they are still in the CPU's cache.
+            items = due[: -_SLICE - 1 : -1]
+            del due[-_SLICE:]
             for name, detector in self._detectors.items():
                 try:
                     detector.process(items)
                 except Exception as error:
                     self._failed(name, error)
-        del self._held[:count]
 
     def _failed(self, name: str, error: Exception) -> None:
         if self._on_error is None:

@@ -1,17 +1,18 @@
 """Bytes to events. Nothing here raises for bad input: it comes back as a `BadInput` beside its neighbours."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Annotated, Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import msgspec
-from msgspec import Meta
 
-from headwater_schemas.event import NOT_ARRIVED, PULSE_TYPES, Event
+from headwater_schemas.event import PULSE_TYPES, Event
 from headwater_schemas.limits import MAX_EVENT_BYTES, MAX_NESTING, MAX_PAYLOAD_VALUES
+from headwater_schemas.narrow import Narrowing
 from headwater_schemas.normalizing import check_event, normalize
 from headwater_schemas.splitting import is_document, split_document, split_lines, to_utf8
+from headwater_schemas.strict import StrictEvent
 from headwater_schemas.times import LATEST, from_epoch
 
 
@@ -22,20 +23,15 @@ class BadInput(NamedTuple):
 
 
 Decoded = tuple[list[Event], list[BadInput]]
-TOO_MANY_VALUES = f"more than {MAX_PAYLOAD_VALUES} events in one body or record: send smaller batches"
+TOO_MANY_VALUES: Final = f"more than {MAX_PAYLOAD_VALUES} events in one body or record: send smaller batches"
 
 
-class _StrictEvent(Event, kw_only=True, forbid_unknown_fields=True, gc=False):
-    """What careful producers send, decoded in one call. Anything else goes to `normalize`."""
-
-    ts: Annotated[datetime, Meta(tz=True)] | float  # type: ignore[assignment]
-    deadline: None = None
-    extra: None = None
-    arrived: Annotated[float, Meta(ge=0, le=0)] = NOT_ARRIVED
-
-
-_STRICT = msgspec.json.Decoder(_StrictEvent)
-_NOT_STRICT = (ValueError, RecursionError)
+_STRICT: Final = msgspec.json.Decoder(StrictEvent)
+_QUICK_LESSONS: Final = 100
+_EPOCH: Final = datetime.fromtimestamp(0, UTC)
+_LATEST: Final = LATEST
+_PULSE_TYPES: Final = PULSE_TYPES
+_NOT_STRICT: Final = (ValueError, RecursionError)
 
 
 def decode_event(raw: bytes) -> Event:
@@ -67,6 +63,36 @@ def decode_payload(data: bytes) -> Decoded:
     return decode_lines(data) if len(data) <= MAX_EVENT_BYTES else _decode_limited(split_lines(data), data)
 
 
+class NarrowDecoder:
+    """`decode_payload` for a long stream. It gives narrow events once it has seen which fields are in use."""
+
+    def __init__(self) -> None:
+        self._narrowing = Narrowing(StrictEvent)
+        self._misses = 0
+        self._decode_lines: Any = msgspec.json.Decoder(self._narrowing.struct).decode_lines
+
+    def decode(self, data: bytes) -> Decoded:
+        if data.startswith(b'{"') and len(data) <= MAX_EVENT_BYTES:
+            try:
+                events: list[Event] = self._decode_lines(data)
+                for event in events:
+                    _settle(event)
+                return events, []
+            except _NOT_STRICT:
+                pass
+        events, bad = decode_payload(data)
+        # Some producers never fit, and looking through an event costs more than decoding it.
+        self._misses += 1
+        for event in events if self._misses < _QUICK_LESSONS or not self._misses % _QUICK_LESSONS else ():
+            if type(event) is StrictEvent and self._narrowing.make_room(_given_fields(event)):
+                self._decode_lines = msgspec.json.Decoder(self._narrowing.struct).decode_lines
+        return events, bad
+
+
+def _given_fields(event: Event) -> list[str]:
+    return [name for name, value in msgspec.structs.asdict(event).items() if value is not None]
+
+
 def decode_values(values: Iterable[tuple[int, bytes]]) -> Decoded:
     events, bad = [], []
     for line, raw in values:
@@ -87,12 +113,21 @@ def _settle(event: Any) -> Event:
     if type(ts) is float:
         event.ts = from_epoch(ts)
     else:
-        event.ts = ts = ts.timestamp()
-        if not 0 <= ts < LATEST:
+        # As `timestamp` would give, without its long integers.
+        since: timedelta = ts - _EPOCH
+        seconds = (float(since.days * 86_400 + since.seconds) * 1e6 + float(since.microseconds)) / 1e6
+        if not 0.0 <= seconds < _LATEST:
             raise ValueError("ts is out of range")
-    if event.error_class or event.params or event.score or (event.capability is None and event.type in PULSE_TYPES):
-        check_event(event)
-    return event  # type: ignore[no-any-return]
+        event.ts = seconds
+    settled: Event = event
+    if (
+        settled.error_class
+        or settled.params
+        or settled.score
+        or (not settled.capability and settled.type in _PULSE_TYPES)
+    ):
+        check_event(settled)
+    return settled
 
 
 def _parse(raw: bytes) -> object:

@@ -4,6 +4,7 @@ python -m tests.support.clickhouse_stand_in PORT DIRECTORY PASSWORD [CERTIFICATE
 """
 
 import base64
+import re
 import socket
 import ssl
 import sys
@@ -38,7 +39,7 @@ class Handler(BaseHTTPRequestHandler):
     lock = threading.Lock()
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = self.body()
         expected = "Basic " + base64.b64encode(f"{USER}:{self.server.password}".encode()).decode()
         if self.headers.get("authorization") != expected:
             return self.reply(403, b"Code: 516. DB::Exception: Authentication failed. (AUTHENTICATION_FAILED)")
@@ -50,6 +51,14 @@ class Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST
 
+    def body(self):
+        if self.headers.get("transfer-encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
+        chunks = []
+        while not chunks or chunks[-1]:
+            chunks.append(self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2])
+        return b"".join(chunks)
+
     def execute(self, options, body):
         import chdb
 
@@ -60,14 +69,14 @@ class Handler(BaseHTTPRequestHandler):
             for name, value in options.items():
                 if name not in NOT_SETTINGS and not name.startswith("param_"):
                     connection.query(f"SET {name} = '{value}'")
-            sql = "\n".join(filter(None, [options.get("query"), body.decode()]))
-            statement, marker, rows = sql.partition(" FORMAT JSONEachRow\n")
-            if not (marker and statement.startswith("INSERT")):
-                return connection.query(sql, "TabSeparated", params=params).bytes()
-            with tempfile.NamedTemporaryFile("w") as file:
-                file.write(rows)
+            sql = b"\n".join(filter(None, [options.get("query", "").encode(), body]))
+            insert = re.match(rb"(INSERT [^\n]*) (FORMAT (?:JSONEachRow|Native))\n", sql)
+            if not insert:
+                return connection.query(sql.decode(), "TabSeparated", params=params).bytes()
+            with tempfile.NamedTemporaryFile() as file:
+                file.write(sql[insert.end() :])
                 file.flush()
-                return connection.query(f"{statement} FROM INFILE '{file.name}' FORMAT JSONEachRow").bytes()
+                return connection.query(f"{insert[1].decode()} FROM INFILE '{file.name}' {insert[2].decode()}").bytes()
         finally:
             connection.close()
 

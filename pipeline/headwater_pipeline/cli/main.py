@@ -7,6 +7,7 @@ import os
 import sys
 
 from headwater_pipeline.cli.common import CommandError, plain
+from headwater_pipeline.compiled import use_compiled
 
 COMMANDS = {
     "demo": "Run the server with a simulated team of agents that goes wrong",
@@ -31,6 +32,7 @@ COMMANDS = {
 }
 # These belong to the SDK, which parses its own arguments.
 _SDK_COMMANDS = {"run": "headwater.launcher"}
+_DETECTING_COMMANDS = ("demo", "serve", "worker", "analyze")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -60,6 +62,8 @@ def _dispatch(arguments: list[str]) -> int:
         return int(importlib.import_module(_SDK_COMMANDS[name]).main(arguments[1:]))
     if name not in COMMANDS:
         return _overview(arguments)
+    if name in _DETECTING_COMMANDS:
+        use_compiled()
     command = importlib.import_module(f"headwater_pipeline.cli.{name}")
     parser = argparse.ArgumentParser(prog=f"headwater {name}", description=f"{COMMANDS[name]}.")
     command.configure(parser)

@@ -12,6 +12,7 @@ from prometheus_client import start_http_server
 from headwater_pipeline.alerts.destinations import Destinations, add_destination_flags
 from headwater_pipeline.cli.common import CommandError, add_setting
 from headwater_pipeline.cli.daemon import add_kafka_flags, add_rules_flag, kafka_config, prepare_daemon, watch_rules
+from headwater_pipeline.compiled import use_compiled
 from headwater_pipeline.kafka.envelope import NewerFormatError
 from headwater_pipeline.kafka.outbox import DeliveryError
 from headwater_pipeline.kafka.topics import CONNECT_SECONDS, KafkaSetupError, ensure_topics
@@ -40,6 +41,8 @@ def run(args: argparse.Namespace) -> int:
     if not args.kafka:
         raise CommandError("give --kafka HOST:PORT. Without Kafka, `headwater serve` does all the work")
     prepare_daemon()
+    if why := use_compiled():
+        log.warning("Running as plain Python, at about twice the cost: %s", why)
     config, rules = kafka_config(args), watch_rules(args)
     if args.metrics_port is not None:
         try:

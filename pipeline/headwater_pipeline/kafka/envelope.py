@@ -1,4 +1,4 @@
-"""The header on every record between stages. The record's value is JSON Lines, one item a line."""
+"""The header on every record between stages."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,22 +7,25 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 HEADER = "headwater"
-VERSION = 1
+VERSION = 2
 # A stamp is the offset of the record that an item came from, shifted to make room for its index there.
 STAMP_BITS = 20
 # The key of records in the events topic that the traces stage wrote. Intake keeps their stamps.
 FROM_TRACES = b"headwater-traces"
+# What a record's value is: JSON Lines; a block of `columns`, which holds its own stamps; or a MessagePack array.
+LINES, COLUMNS, ARRAY = "lines", "columns", "array"
 
 
 class Envelope(msgspec.Struct, omit_defaults=True):
     v: int
-    # For each stretch of lines: the partition that it came from, and a stamp a line. A source's stamps only rise.
+    # For each stretch of items: the partition that it came from, and a stamp an item. A source's stamps only rise.
     stamps: list[tuple[str, list[int]]] = msgspec.field(default_factory=list)
     # The tick: these source partitions have sent all that arrived up to these times. There are `sources` in all.
     clocks: dict[int, float] = msgspec.field(default_factory=dict)
     sources: int = 0
-    # For the sink: where the lines go.
+    # For the sink: where the rows go.
     table: str | None = None
+    format: str = LINES
 
     def headers(self) -> list[tuple[str, str | bytes | None]]:
         return [(HEADER, msgspec.json.encode(self))]

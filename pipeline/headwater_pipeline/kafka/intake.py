@@ -3,16 +3,16 @@
 import logging
 import threading
 import time
-from collections import defaultdict
 from contextlib import suppress
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from headwater_pipeline.compiled import is_compiled
 from headwater_pipeline.grace import OutageGrace
 from headwater_pipeline.kafka.config import SESSION_SECONDS, KafkaConfig
 from headwater_pipeline.kafka.offsets import Offsets, Place
 from headwater_pipeline.kafka.outbox import Outbox
-from headwater_pipeline.kafka.regrouping import Regrouper
+from headwater_pipeline.kafka.regrouping import Regrouper, by_place
 from headwater_pipeline.kafka.source_clocks import EndProber, Probe, Source, advance_clocks
 from headwater_pipeline.kafka.topics import BY_AGENT, EVENTS, SPANS, Topic
 from headwater_pipeline.metrics.pipeline import CONSUMER_LAG, forget_partition
@@ -51,7 +51,7 @@ class Intake:
     def __init__(self, config: KafkaConfig, topics: dict[str, Topic], rules: RulesWatcher) -> None:
         self._rules, self._priced_by = rules, rules.rules
         self._outbox = Outbox(config)
-        self._regrouper = Regrouper(self._outbox, topics, Pricer(rules.rules))
+        self._regrouper = Regrouper(self._outbox, topics, Pricer(rules.rules), compact=is_compiled())
         self._consumer = group_consumer(config, "intake", enable_partition_eof=True, fetch_wait_max_ms=100)
         self._short_names = {topics[name].name: name for name in (EVENTS, SPANS)}
         self._partitions = {topics[name].name: topics[name].partitions for name in (EVENTS, SPANS)}
@@ -86,19 +86,14 @@ class Intake:
         return [(topic, partition) for topic, count in self._partitions.items() for partition in range(count)]
 
     def _take(self, messages: list[Message]) -> None:
-        grouped: dict[tuple[str | None, int | None], list[Message]] = defaultdict(list)
-        for message in messages:
-            grouped[message.topic(), message.partition()].append(message)
+        grouped, errors = by_place(messages)
         now = self._outbox.broker_time()
-        for (topic, partition), group in grouped.items():
-            records = [message for message in group if message.error() is None]
-            source = self._sources.get((topic or "", partition or 0))
-            if records and source:
-                self._regrouper.take(self._short_names[topic or ""], partition or 0, records, now)
+        for (topic, partition), records in grouped.items():
+            if source := self._sources.get((topic, partition)):
+                self._regrouper.take(self._short_names[topic], partition, records, now)
                 source.read_to((records[-1].offset() or 0) + 1, min(now, records[-1].timestamp()[1] / 1000))
-            if len(records) < len(group):
-                for message in group:
-                    self._note_error(message, source)
+        for message in errors:
+            self._note_error(message, self._sources.get((message.topic() or "", message.partition() or 0)))
 
     def _note_error(self, message: Message, source: Source | None) -> None:
         error = message.error()

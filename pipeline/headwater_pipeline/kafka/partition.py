@@ -2,13 +2,15 @@
 
 import logging
 from bisect import bisect_right
+from functools import cache
 from typing import Any, Protocol
 
 import msgspec
 
 from headwater_pipeline.alerts.notifier import Notifier
 from headwater_pipeline.checkpoint_format import pack_checkpoint, unpack_checkpoint
-from headwater_pipeline.kafka.envelope import Envelope
+from headwater_pipeline.columns.events import EventReader
+from headwater_pipeline.kafka.envelope import ARRAY, COLUMNS, Envelope
 from headwater_pipeline.kafka.publishing import Publisher
 from headwater_pipeline.metrics.pipeline import REPEATS
 from headwater_pipeline.repeats import Repeats, RepeatsState
@@ -28,7 +30,7 @@ class Work(Protocol):
 
     def configure(self, document: dict[str, Any], since: float) -> list[Output]: ...
 
-    def take(self, items: list[Any], clock: float) -> list[Output]: ...
+    def take(self, items: list[Any], clock: float, digests: bytes | None = None) -> list[Output]: ...
 
     def snapshot(self) -> bytes: ...
 
@@ -44,8 +46,8 @@ class Detecting:
         self._stage.configure(parse_rules(document), since)
         return self._stage.drain()
 
-    def take(self, items: list[Any], clock: float) -> list[Output]:
-        fresh = self._repeats.first_seen(items) if self.item_type is Event else items
+    def take(self, items: list[Any], clock: float, digests: bytes | None = None) -> list[Output]:
+        fresh = self._repeats.first_seen(items, digests) if self.item_type is Event else items
         if len(fresh) < len(items):
             REPEATS.labels(self._stage.spec.name).inc(len(items) - len(fresh))
         self._stage.offer(fresh)
@@ -70,7 +72,7 @@ class Notifying:
         self.notifier.configure(parse_rules(document), since)
         return []
 
-    def take(self, items: list[Any], clock: float) -> list[Output]:
+    def take(self, items: list[Any], clock: float, digests: bytes | None = None) -> list[Output]:
         self.notifier.process(items)
         return []
 
@@ -95,11 +97,18 @@ class Progress(msgspec.Struct):
     work: bytes = b""
 
 
+@cache
+def _event_reader(stage: str) -> EventReader:
+    """Repeats are told by their digests, and no detector reads an id."""
+    return EventReader(unread={"event_id"})
+
+
 class Partition:
     def __init__(self, name: str, work: Work, publisher: Publisher, progress: Progress) -> None:
         self.name, self.work, self.progress = name, work, progress
         self._publisher = publisher
         self._decoder = msgspec.json.Decoder(work.item_type)
+        self._array_decoder = msgspec.msgpack.Decoder(list[work.item_type])  # type: ignore[name-defined]
 
     @classmethod
     def restored(cls, name: str, work: Work, publisher: Publisher, checkpoint: bytes) -> "Partition":
@@ -126,7 +135,11 @@ class Partition:
             progress.clocks[source] = max(clock, progress.clocks.get(source, 0))
         if envelope.clocks:
             progress.clock = max(before, min(progress.clocks.get(source, 0) for source in range(envelope.sources)))
-        outputs = self.work.take(self._unseen(envelope, value), progress.clock)
+        if envelope.format == COLUMNS:
+            events, digests = _event_reader(self.name).unseen(value, progress.marks)
+            outputs = self.work.take(events, progress.clock, digests)
+        else:
+            outputs = self.work.take(self._unseen(envelope, value), progress.clock)
         if outputs:
             self._publisher.publish(outputs, offset)
         # Drift is in no hurry, and a tick to every partition is not free.
@@ -139,7 +152,8 @@ class Partition:
         return pack_checkpoint(msgspec.structs.replace(self.progress, last_stamp=stamp, work=self.work.snapshot()))
 
     def _unseen(self, envelope: Envelope, value: bytes) -> list[Any]:
-        items, unseen, start = self._decoder.decode_lines(value), [], 0
+        items = self._array_decoder.decode(value) if envelope.format == ARRAY else self._decoder.decode_lines(value)
+        unseen, start = [], 0
         for source, stamps in envelope.stamps:
             mark = self.progress.marks.get(source, -1)
             unseen += items[start + bisect_right(stamps, mark) : start + len(stamps)]

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
-from headwater_pipeline.kafka.envelope import FROM_TRACES, STAMP_BITS, VERSION, Envelope, partition_of
+from headwater_pipeline.columns.records import LAYOUTS, record_blocks
+from headwater_pipeline.kafka.envelope import ARRAY, COLUMNS, FROM_TRACES, STAMP_BITS, VERSION, Envelope, partition_of
 from headwater_pipeline.kafka.outbox import Outbox
 from headwater_pipeline.kafka.topics import BY_PROJECT, EVENTS, FINDINGS, REJECTED, RESULTS, SPANS, Topic
 from headwater_pipeline.store.rows import rows_by_table
@@ -20,7 +22,9 @@ from headwater_schemas.span import Span
 # Under a broker's default limit, since a topic that was there before us may have it.
 RECORD_BYTES = 512 * 1024
 
+_FOR_DRIFT = (RunSummary, Notice)
 _encode = msgspec.json.Encoder().encode
+_pack = msgspec.msgpack.Encoder().encode
 
 
 def send_records(outbox: Outbox, topics: dict[str, Topic], records: Iterable[Record], spread: int = 0) -> None:
@@ -46,40 +50,82 @@ def send_spans(outbox: Outbox, topics: dict[str, Topic], spans: Iterable[Span]) 
         outbox.send(topics[SPANS].name, outbox.mark() % topics[SPANS].partitions, block)
 
 
-class Publisher:
-    """One stage partition's outputs. Given the same outputs for the same offsets, it gives the same stamps."""
+def _without_graph(item: RunSummary | Notice) -> RunSummary | Notice:
+    """The drift stage reads no graph, and that is a third of a summary."""
+    return replace(item, graph=[], parallel=[], critical_path=[]) if isinstance(item, RunSummary) else item
 
-    def __init__(self, outbox: Outbox, topics: dict[str, Topic], origin: Topic, partition: int) -> None:
+
+def _arrays(items: Sequence[object], most: int = 128) -> Iterator[tuple[bytes, int]]:
+    """MessagePack arrays of at most RECORD_BYTES, or of one item, each with its length."""
+    for start in range(0, len(items), most):
+        some = items[start : start + most]
+        packed = _pack(some)
+        if len(packed) <= RECORD_BYTES or len(some) == 1:
+            yield packed, len(some)
+        else:
+            yield from _arrays(some, len(some) // 2)
+
+
+class Publisher:
+    """One stage partition's outputs. Given the same outputs for the same offsets, it gives the same stamps.
+
+    `compact` sends summaries and drift's values in binary formats, which cost less once the code is compiled.
+    """
+
+    def __init__(
+        self, outbox: Outbox, topics: dict[str, Topic], origin: Topic, partition: int, compact: bool = False
+    ) -> None:
         self._outbox, self._topics, self._partition = outbox, topics, partition
         self._source = f"{origin.incarnation}/{partition}"
         self._sources = origin.partitions
+        self._compact = compact
         self.last_stamp = 0
 
     def publish(self, outputs: Sequence[Output], offset: int) -> None:
         # From the offset, so that stamps still rise if a checkpoint is lost.
         self.last_stamp = max(self.last_stamp, offset << STAMP_BITS)
-        for_drift: dict[int, list[bytes]] = defaultdict(list)
+        for_drift: dict[int, list[RunSummary | Notice]] = defaultdict(list)
         events: list[bytes] = []
         for output in outputs:
             if isinstance(output, Finding):
                 owner = partition_of(output.project, "", self._topics[FINDINGS].partitions)
                 self._send(FINDINGS, owner, [_encode(output)], output.project.encode())
-            elif isinstance(output, RunSummary | Notice):
-                for_drift[partition_of(output.project, "", self._topics[BY_PROJECT].partitions)].append(_encode(output))
+            elif isinstance(output, _FOR_DRIFT):
+                for_drift[partition_of(output.project, "", self._topics[BY_PROJECT].partitions)].append(output)
             elif isinstance(output, Event):
                 events.append(encode_event(output))
-        for owner, lines in for_drift.items():
-            self._send(BY_PROJECT, owner, lines)
+        for owner, items in for_drift.items():
+            self._send_to_drift(owner, items)
         self._send(EVENTS, self._partition % self._topics[EVENTS].partitions, events, FROM_TRACES)
-        send_records(
-            self._outbox, self._topics, (each for each in outputs if isinstance(each, Record)), self._partition
-        )
+        self._store([each for each in outputs if isinstance(each, Record)])
 
     def pass_on(self, clock: float) -> None:
         """The tick for the drift stage."""
         headers = Envelope(VERSION, clocks={self._partition: clock}, sources=self._sources).headers()
         for partition in range(self._topics[BY_PROJECT].partitions):
             self._outbox.send(self._topics[BY_PROJECT].name, partition, b"", headers=headers)
+
+    def _send_to_drift(self, partition: int, items: list[RunSummary | Notice]) -> None:
+        if not self._compact:
+            self._send(BY_PROJECT, partition, list(map(_encode, items)))
+            return
+        for block, count in _arrays([_without_graph(item) for item in items]):
+            stamps = list(range(self.last_stamp + 1, self.last_stamp + 1 + count))
+            self.last_stamp += count
+            headers = Envelope(VERSION, [(self._source, stamps)], format=ARRAY).headers()
+            self._outbox.send(self._topics[BY_PROJECT].name, partition, block, headers=headers)
+
+    def _store(self, records: list[Record]) -> None:
+        for kind in LAYOUTS if self._compact else ():
+            if of_kind := [each for each in records if type(each) is kind]:
+                topic, headers = (
+                    self._topics[RESULTS],
+                    Envelope(VERSION, table=of_kind[0].TABLE, format=COLUMNS).headers(),
+                )
+                for block in record_blocks(of_kind, RECORD_BYTES):
+                    self._outbox.send(topic.name, self._partition % topic.partitions, block, headers=headers)
+                records = [each for each in records if type(each) is not kind]
+        send_records(self._outbox, self._topics, records, self._partition)
 
     def _send(self, topic: str, partition: int, lines: list[bytes], key: bytes | None = None) -> None:
         for block, stamps in self._stamped(lines):

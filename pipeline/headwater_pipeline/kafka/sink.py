@@ -9,7 +9,7 @@ from contextlib import suppress
 from confluent_kafka import KafkaException, Message, TopicPartition
 
 from headwater_pipeline.kafka.config import KafkaConfig
-from headwater_pipeline.kafka.envelope import read_envelope
+from headwater_pipeline.kafka.envelope import COLUMNS, LINES, read_envelope
 from headwater_pipeline.kafka.intake import group_consumer
 from headwater_pipeline.kafka.topics import BY_RUN, FINDINGS, REJECTED, RESULTS, Topic
 from headwater_pipeline.metrics.pipeline import CONSUMER_LAG, forget_partition
@@ -25,6 +25,7 @@ _BUSY_SECONDS = 4.0
 _BUSY_BYTES = 1024 * 1024
 _FLUSH_BYTES = 48 * 1024 * 1024
 _RETRY_SECONDS = 2.0
+_ALERT = b'"severity":"alert"'
 
 
 class Sink:
@@ -33,7 +34,8 @@ class Sink:
         self._writer = Writer(store)
         self._names = {topics[name].name: name for name in (BY_RUN, FINDINGS, RESULTS, REJECTED)}
         self._fixed_tables = {topics[BY_RUN].name: EVENTS_TABLE, topics[FINDINGS].name: FINDINGS_TABLE}
-        self._blocks: dict[str, list[bytes]] = defaultdict(list)
+        # By table and format.
+        self._blocks: dict[tuple[str, str], list[bytes]] = defaultdict(list)
         self._size = 0
         self._positions: dict[tuple[str, int], int] = {}
 
@@ -45,9 +47,8 @@ class Sink:
             while not stop.is_set():
                 for message in self._consumer.consume(64, 0.1):
                     self._take(message)
-                # A page links to its finding, so findings do not wait for the other rows.
-                if FINDINGS_TABLE in self._blocks and time.monotonic() - hurried_at >= _HURRY_SECONDS:
-                    self._write(FINDINGS_TABLE)
+                if self._findings_are_due(time.monotonic() - hurried_at):
+                    self._write(FINDINGS_TABLE, LINES)
                     hurried_at = time.monotonic()
                 if self._flush_is_due(time.monotonic() - flushed_at):
                     flushed_at = time.monotonic()
@@ -56,6 +57,13 @@ class Sink:
             self._flush()
         finally:
             self._consumer.close()
+
+    def _findings_are_due(self, waited: float) -> bool:
+        """A page links to its finding, so findings do not wait for the other rows, and alerts hardly at all."""
+        findings = self._blocks.get((FINDINGS_TABLE, LINES))
+        if not findings or waited < _HURRY_SECONDS:
+            return False
+        return waited >= _FLUSH_SECONDS or any(_ALERT in finding for finding in findings)
 
     def _flush_is_due(self, waited: float) -> bool:
         """Each insert and each merge has a fixed cost, so heavy traffic goes in fewer, larger parts."""
@@ -73,19 +81,26 @@ class Sink:
             return
         envelope = read_envelope(message.headers())
         if envelope and (table := self._fixed_tables.get(topic) or envelope.table):
-            self._blocks[table].append(value if value.endswith(b"\n") else value + b"\n")
+            self._blocks[table, envelope.format].append(value)
             self._size += len(value)
         else:
             log.warning("Skipped a record in %s that Headwater did not write, at %s", topic, message.offset())
 
-    def _write(self, table: str) -> None:
-        if self._writer.try_insert(table, b"".join(self._blocks[table])):
-            del self._blocks[table]
+    def _write(self, table: str, form: str) -> None:
+        blocks = self._blocks[table, form]
+        if form == COLUMNS:
+            is_written = self._writer.try_insert_columns(table, blocks)
+        else:
+            is_written = self._writer.try_insert(
+                table, b"\n".join(block.removesuffix(b"\n") for block in blocks) + b"\n"
+            )
+        if is_written:
+            del self._blocks[table, form]
 
     def _flush(self) -> bool:
         """Rows first, then offsets."""
-        for table in list(self._blocks):
-            self._write(table)
+        for table, form in list(self._blocks):
+            self._write(table, form)
         if self._blocks:
             return False
         self._size = 0

@@ -13,6 +13,7 @@ from faust.types import TP, StreamT
 from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.notifier import Notifier
 from headwater_pipeline.alignment_queue import AlignmentQueue
+from headwater_pipeline.compiled import is_compiled
 from headwater_pipeline.kafka.checkpoints import CheckpointTable
 from headwater_pipeline.kafka.config import KafkaConfig
 from headwater_pipeline.kafka.envelope import partition_of, read_envelope
@@ -160,7 +161,7 @@ class FaustStages:
             stage,
             place.partition,
             self._work(stage, place.partition),
-            Publisher(self.outbox, self._topics, self._topics[STAGE_INPUTS[stage]], place.partition),
+            Publisher(self.outbox, self._topics, self._topics[STAGE_INPUTS[stage]], place.partition, is_compiled()),
             CheckpointTable(self._tables[stage].data.data, place.partition, write, self.outbox.delivered),
             FaustLog(self._app, self._offsets, place),
             self.outbox.delivered,

@@ -96,6 +96,11 @@ class Store:
         with self.connection() as client:
             client.raw_insert(table, insert_block=json_lines, fmt="JSONEachRow")
 
+    def insert_columns(self, table: str, blocks: list[bytes]) -> None:
+        """Blocks in the Native format. Each may have other columns."""
+        with self.connection() as client:
+            client.raw_insert(table, insert_block=(block for block in blocks), fmt="Native")
+
     def insert_outputs(self, outputs: Iterable[Output]) -> None:
         """Events among them need their `event_id` and `arrived`."""
         for table, json_lines in rows_by_table(outputs).items():

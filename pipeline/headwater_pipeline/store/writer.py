@@ -3,9 +3,11 @@
 import logging
 import re
 import time
+from collections.abc import Callable
 
 from xxhash import xxh3_64_hexdigest
 
+from headwater_pipeline.columns.reading import Reader
 from headwater_pipeline.metrics.pipeline import SINK_FAILURES, SINK_ROWS, SINK_STALLED
 from headwater_pipeline.rejects import set_aside
 from headwater_pipeline.store.store import Store, StoreError
@@ -15,6 +17,10 @@ log = logging.getLogger(__name__)
 
 # ClickHouse names the row when, and only when, it cannot read the data.
 _BAD_ROW = re.compile(r"\(at row \d+\)")
+_BAD_BLOCK = re.compile(
+    r"\((CANNOT_(READ_ALL_DATA|PARSE_\w+|CONVERT_TYPE)|ATTEMPT_TO_READ_AFTER_EOF|INCORRECT_DATA|TYPE_MISMATCH"
+    r"|UNKNOWN_TYPE|TOO_LARGE_(STRING|ARRAY)_SIZE)\)"
+)
 
 
 class Writer:
@@ -25,8 +31,15 @@ class Writer:
 
     def try_insert(self, table: str, json_lines: bytes) -> bool:
         """Blocks. False means that the same rows should be tried again later."""
+        return self._try(table, lambda: self._insert(table, json_lines))
+
+    def try_insert_columns(self, table: str, blocks: list[bytes]) -> bool:
+        """The same, for blocks of columns."""
+        return self._try(table, lambda: self._insert_columns(table, blocks))
+
+    def _try(self, table: str, insert: Callable[[], None]) -> bool:
         try:
-            self._insert(table, json_lines)
+            insert()
         except StoreError as error:
             SINK_FAILURES.inc()
             if table not in self._failing_since:
@@ -49,5 +62,20 @@ class Writer:
                 self._insert(table, b"".join(lines[: len(lines) // 2]))
                 self._insert(table, b"".join(lines[len(lines) // 2 :]))
             else:
-                bad = BadInput(1, f"ClickHouse cannot store this row: {error!s:.300}", json_lines)
-                self._store.insert_outputs(set_aside([bad], table, xxh3_64_hexdigest(json_lines), time.time()))
+                self._set_aside(table, json_lines, f"ClickHouse cannot store this row: {error!s:.300}")
+
+    def _insert_columns(self, table: str, blocks: list[bytes]) -> None:
+        try:
+            self._store.insert_columns(table, blocks)
+            SINK_ROWS.labels(table).inc(sum(Reader(block).rows for block in blocks))
+        except StoreError as error:
+            if not _BAD_BLOCK.search(str(error)):
+                raise
+            if len(blocks) > 1:
+                self._insert_columns(table, blocks[: len(blocks) // 2])
+                self._insert_columns(table, blocks[len(blocks) // 2 :])
+            else:
+                self._set_aside(table, blocks[0], f"ClickHouse cannot store this block: {error!s:.300}")
+
+    def _set_aside(self, table: str, raw: bytes, reason: str) -> None:
+        self._store.insert_outputs(set_aside([BadInput(1, reason, raw)], table, xxh3_64_hexdigest(raw), time.time()))
