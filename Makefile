@@ -4,6 +4,7 @@ LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --
 	--no-header --no-annotate
 COMPILED_FROM := $(wildcard compiling/*.*) $(shell find schemas processors pipeline -name '*.py' \
 	-not -path '*/cli/*' -not -path '*/web/*' -not -path '*/queries/*')
+COMPILED_TESTS := $(addprefix tests/,core/test_columns.py core/test_decoding.py drift formats live liveness runs)
 
 .PHONY: install demo stack test lint lock
 
@@ -31,6 +32,7 @@ stack: install
 # Most tests wait for servers, so there are more test processes than cores.
 test: install
 	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --compiled -m "not servers" $(COMPILED_TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -42,7 +42,7 @@ def run_shaped(runs: int, projects: int = 4) -> list[bytes]:
 
 
 def producer_for(kafka: str) -> Producer:
-    return Producer({"bootstrap.servers": kafka, "queue.buffering.max.messages": 2_000_000, "compression.type": "lz4"})
+    return Producer({"bootstrap.servers": kafka, "queue.buffering.max.messages": 0, "compression.type": "lz4"})
 
 
 def produce(kafka: str, topic: str, records: Iterable[bytes]) -> None:

@@ -24,8 +24,7 @@ PACKAGES = {
 TARGET = PACKAGES["headwater_pipeline"] / "headwater_pipeline" / "_compiled"
 _GROUP = "headwater_compiled"
 _FLAGS = [
-    # More takes longer to build, and runs no faster.
-    "-O1",
+    "-O2",
     # A fused multiply and add rounds differently from Python, and a replay must give the same outputs either way.
     "-ffp-contract=off",
     "-Wno-error",

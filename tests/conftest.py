@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from headwater_pipeline.compiled import use_compiled
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
@@ -15,8 +17,22 @@ for name in [name for name in os.environ if name.startswith(("HEADWATER_", "AGEN
     del os.environ[name]
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--compiled", action="store_true", help="test the compiled modules in place of their source")
+
+
+def pytest_configure(config):
+    if config.getoption("compiled") and (why_not := use_compiled()) and os.environ.get("CI"):
+        raise pytest.UsageError(why_not)
+
+
+def pytest_collection_modifyitems(config, items):
     """Files that start servers go first, so that a parallel run does not end waiting for one."""
+    if config.getoption("compiled"):
+        # Compiled code has its constants built in, so it cannot be patched.
+        items[:] = [item for item in items if "monkeypatch" not in item.fixturenames]
+        for item in items if use_compiled() else ():
+            item.add_marker(pytest.mark.skip(reason=use_compiled()))
     slow = {item.path for item in items if item.get_closest_marker("servers")}
     items.sort(key=lambda item: item.path not in slow)
 

@@ -178,6 +178,31 @@ def test_the_clock_stands_through_an_outage_and_its_grace():
     assert ceilings == [1] * 21 + [141, 142]
 
 
+def clocks_through(times, now=START + 9999):
+    """The clock after each record of a backlog, from the first record's time."""
+    source, clocks = Source(), []
+    for position, second in enumerate(times, 1):
+        if source.is_steady_until(START + second):
+            source.read_to(position, START + second)
+        else:
+            source.read_history(position, [START + second], now)
+        clocks.append(source.clock and round(source.clock - START))
+    return clocks
+
+
+def test_the_clock_skips_an_outage_in_a_backlog_and_its_grace():
+    clocks = clocks_through([*range(30), *range(150, 175)])
+    assert clocks == [None] * 20 + [*range(20, 30)] + [29] * 20 + [*range(170, 175)]
+
+
+def test_a_backlog_of_rare_records_still_moves_the_clock():
+    assert clocks_through([0, 60, 120, 180]) == [None, 20, 80, 140]
+
+
+def test_a_gap_never_holds_the_clock_past_the_present():
+    assert clocks_through([0, 1, 2, 3], now=START + 2) == [None, None, 2, 3]
+
+
 def test_a_batch_never_holds_stamps_that_fall():
     sent = []
     batch = Batch(SimpleNamespace(send=lambda *record, headers: sent.append((record[2], headers))), "t", 0)

@@ -22,8 +22,10 @@ from headwater_pipeline.embedded.runtime import EmbeddedPipeline
 from headwater_pipeline.kafka.checkpoints import CheckpointTable
 from headwater_pipeline.kafka.envelope import VERSION, Envelope, read_envelope
 from headwater_pipeline.kafka.partition import Partition, Progress
-from headwater_pipeline.kafka.topics import BY_AGENT, BY_RUN, BY_TRACE, STAGE_INPUTS
+from headwater_pipeline.kafka.routing import ColumnRouter
+from headwater_pipeline.kafka.topics import BY_AGENT, BY_RUN, BY_TRACE, STAGE_INPUTS, Topic
 from headwater_pipeline.otlp import read_spans
+from headwater_pipeline.repeats import OUR_ID_PREFIX
 from headwater_pipeline.store import Store
 from headwater_pipeline.store.rows import encode_lines
 from headwater_schemas.decoding import BadInput
@@ -58,13 +60,18 @@ async def embedded_home(home):
 async def kafka_topics():
     """Every stage's changelog, and the records that the stages wrote for each other."""
     topics, changelogs = Topics(), defaultdict(dict)
-    for name, items in {BY_AGENT: events(NOW, *history()), BY_RUN: events(NOW, *history()), BY_TRACE: spans()}.items():
-        first = Envelope(VERSION, [("intake", list(range(len(items))))], {0: NOW}, 1)
-        topics.send(name, 0, encode_lines(items), first.headers())
+    router = ColumnRouter(topics, Topic(BY_AGENT, 1, ""), Topic(BY_RUN, 1, ""))
+    for stamp, event in enumerate(events(NOW, *history())):
+        event.event_id = event.event_id or f"{OUR_ID_PREFIX}{stamp}"
+        router.add("intake", stamp, event)
+    router.send({0: NOW}, 1)
+    first = Envelope(VERSION, [("intake", list(range(len(spans()))))], {0: NOW}, 1)
+    topics.send(BY_TRACE, 0, encode_lines(spans()), first.headers())
+    for name in (BY_AGENT, BY_RUN, BY_TRACE):
         for second in range(1, 20):
             topics.send(name, 0, b"", Envelope(VERSION, [], {0: NOW + second}, 1).headers())
     for stage, name in STAGE_INPUTS.items():
-        partition = Partition(stage, work_for(stage), publisher(topics, stage), Progress(RULES, NOW))
+        partition = Partition(stage, work_for(stage), publisher(topics, stage, compact=True), Progress(RULES, NOW))
         partition.configure()
         for offset, (headers, value) in enumerate(topics[name]):
             partition.apply(offset, read_envelope(headers), value)
@@ -72,7 +79,8 @@ async def kafka_topics():
         await table.save(partition.progress.next_offset, partition.checkpoint())
     return {
         "records": {
-            name: [[headers[0][1].decode(), value.decode()] for headers, value in topics[name]] for name in topics
+            name: [[headers[0][1].decode(), base64.b64encode(value).decode()] for headers, value in topics[name]]
+            for name in topics
         },
         "changelogs": {
             stage: {key: base64.b64encode(value).decode() for key, value in entries.items()}

@@ -43,9 +43,9 @@ class Topics(defaultdict):
         self[topic].append((headers, value))
 
 
-def publisher(topics, stage):
+def publisher(topics, stage, compact=False):
     known = {name: Topic(name, 1, name) for name in (*STAGE_INPUTS.values(), EVENTS, RESULTS)}
-    return Publisher(topics, known, known[STAGE_INPUTS[stage]], 0)
+    return Publisher(topics, known, known[STAGE_INPUTS[stage]], 0, compact)
 
 
 def work_for(stage):

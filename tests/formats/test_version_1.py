@@ -11,7 +11,7 @@ import msgspec
 from headwater_pipeline.kafka.checkpoints import CheckpointTable
 from headwater_pipeline.kafka.envelope import HEADER, VERSION, Envelope, read_envelope
 from headwater_pipeline.kafka.partition import Partition, Progress
-from headwater_pipeline.kafka.topics import FINDINGS, RESULTS, STAGE_INPUTS
+from headwater_pipeline.kafka.topics import BY_PROJECT, FINDINGS, RESULTS, STAGE_INPUTS
 from headwater_pipeline.store.rows import encode_lines
 from tests.formats.scenario import CALL, FAILURE, NOW, RULES, Topics, events, publisher, work_for
 from tests.support.processes import serving
@@ -49,6 +49,16 @@ def test_each_stage_goes_on_from_its_checkpoint():
     outputs = msgspec.to_builtins(drift.apply(drift.progress.next_offset, envelope, json.dumps(notice).encode()))
     assert any(each.get("key") == "drift/1" and each["resolved_at"] for each in outputs)
     assert STREAK in {each.key for each in restored("notifier").work.notifier.open_findings()}
+
+
+def test_drift_judges_new_runs_against_the_rows_that_it_kept():
+    drift = restored("drift")
+    drift.progress.marks.clear()
+    for header, value in KAFKA["records"][BY_PROJECT]:
+        drift.apply(0, read_envelope({HEADER: header.encode()}), value.encode())
+    outputs = drift.apply(0, Envelope(VERSION, [], {0: NOW + 100}, 1), b"")
+    assert sum(getattr(each, "TABLE", None) == "drift_points_stored" for each in outputs) == 140
+    assert "drift/1" in {getattr(each, "key", None) for each in outputs}
 
 
 def test_records_between_stages_are_read():

@@ -6,6 +6,7 @@ import signal
 import sys
 
 from headwater_pipeline.cli.main import main
+from headwater_pipeline.compiled import use_compiled
 
 
 def die():
@@ -80,6 +81,7 @@ WORKER_STEPS = ("before-outputs", "after-outputs", "before-manifest", "before-de
 SERVE_STEPS = ("before-rows", "before-state", "before-discarding")
 
 if __name__ == "__main__":
+    use_compiled()
     if sys.argv[1] == "wedged":
         wedge_faust()
     else:

@@ -27,7 +27,8 @@ def test_workers_killed_at_each_step_of_a_checkpoint_lose_and_double_nothing(kaf
     with Cluster(kafka, tmp_path, RULES, partitions=4) as cluster:
         cluster.serve()
         traffic = cluster.enter_context(Traffic({"bootstrap.servers": kafka}, f"{cluster.prefix}.events", SEED))
-        survivor = cluster.worker()
+        # In plain Python it writes JSON, and the others columns, so each also takes over from the other kind.
+        survivor = cluster.worker(env={"HEADWATER_COMPILED": "0"})
         for step in WORKER_STEPS:
             victim = cluster.worker(program=(sys.executable, "-m", "tests.pipeline.crashing", step))
             assert victim.wait(150) == -signal.SIGKILL

@@ -21,10 +21,10 @@ class Cluster(ExitStack):
         self.rules.write_text(json.dumps(rules or {"defaults": {"lateness": "2s"}}))
         self.port = free_port()
 
-    def worker(self, *flags, program=HEADWATER):
+    def worker(self, *flags, program=HEADWATER, env=None):
         port = free_port()
         command = [*program, "worker", "--kafka", self.kafka, "--rules", self.rules, "--metrics-port", port, *flags]
-        process = self.enter_context(running(command, self.env))
+        process = self.enter_context(running(command, self.env | (env or {})))
         process.metrics_url = f"http://127.0.0.1:{port}/metrics"
         return process
 

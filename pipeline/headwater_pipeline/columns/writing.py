@@ -168,7 +168,9 @@ class Times(Numbers):
         seconds: float = value
         # The fraction goes apart, so that the product does not round.
         whole = i64(math.floor(seconds))
-        write_i64_le(self.data, whole * 1_000_000 + i64(math.floor((seconds - float(whole)) * 1e6 + 0.5)))
+        nearest = whole * 1_000_000 + i64(math.floor((seconds - float(whole)) * 1e6 + 0.5))
+        # ClickHouse cuts off the extra digits of a time in JSON, and a row must get the same key either way.
+        write_i64_le(self.data, nearest - 1 if float(nearest) / 1e6 > seconds else nearest)
         return 0
 
 

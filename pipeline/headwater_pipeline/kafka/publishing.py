@@ -116,12 +116,10 @@ class Publisher:
             self._outbox.send(self._topics[BY_PROJECT].name, partition, block, headers=headers)
 
     def _store(self, records: list[Record]) -> None:
+        topic = self._topics[RESULTS]
         for kind in LAYOUTS if self._compact else ():
             if of_kind := [each for each in records if type(each) is kind]:
-                topic, headers = (
-                    self._topics[RESULTS],
-                    Envelope(VERSION, table=of_kind[0].TABLE, format=COLUMNS).headers(),
-                )
+                headers = Envelope(VERSION, table=of_kind[0].TABLE, format=COLUMNS).headers()
                 for block in record_blocks(of_kind, RECORD_BYTES):
                     self._outbox.send(topic.name, self._partition % topic.partitions, block, headers=headers)
                 records = [each for each in records if type(each) is not kind]

@@ -49,9 +49,10 @@ class Regrouper:
         accepted = 0
         for message in messages:
             events, bad = self._decoder.decode(message.value() or b"")
-            _, appended = message.timestamp()
+            appended: int = message.timestamp()[1]
+            offset: int = message.offset() or 0
             arrived = _arrival(appended, now)
-            source, stamp = own_source, (message.offset() or 0) << STAMP_BITS
+            source, stamp = own_source, offset << STAMP_BITS
             if bad:
                 self._set_aside(EVENTS, message, bad, arrived)
             if (envelope := _from_traces(message)) and envelope.stamps:

@@ -65,7 +65,8 @@ class LineRouter(Router):
         self._by_run = [Batch(outbox, by_run.name, each) for each in range(by_run.partitions)]
 
     def add(self, source: str, stamp: int, event: Event) -> None:
-        line, (of_agent, of_run) = _encode(event), self.owners(event)
+        of_agent, of_run = self.owners(event)
+        line = _encode(event)
         if event.type not in CONTROL_TYPES:
             self._by_agent[of_agent].add(source, stamp, line)
         self._by_run[of_run].add(source, stamp, line)
@@ -92,7 +93,8 @@ class ColumnRouter(Router):
         if type(event) is not self._struct:
             self._struct, self._plans = type(event), _plans_for(type(event))
         whole, for_agents, for_work = self._plans
-        kind, (of_agent, of_run) = event.type, self.owners(event)
+        of_agent, of_run = self.owners(event)
+        kind = event.type
         if kind in _WORK:
             self._by_agent[of_agent].add(source, stamp, digest, values, for_work)
         elif kind not in CONTROL_TYPES:
