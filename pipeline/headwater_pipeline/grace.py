@@ -5,6 +5,11 @@ SHORTEST_OUTAGE = 3.0
 LONGEST_GRACE = 20.0
 
 
+def grace_after(gap: float) -> float:
+    """How long producers get to reconnect, after they could not deliver for `gap` seconds."""
+    return min(2 * gap, LONGEST_GRACE) if gap > SHORTEST_OUTAGE else 0.0
+
+
 class OutageGrace:
     def __init__(self, last_reachable: float) -> None:
         self._last_reachable = last_reachable
@@ -14,9 +19,7 @@ class OutageGrace:
 
     def reachable(self, now: float) -> None:
         """Producers could deliver at this time. A gap between two calls is an outage, and twice it the grace."""
-        gap = now - self._last_reachable
-        if gap > SHORTEST_OUTAGE:
-            self._hold_until = max(self._hold_until, now + min(2 * gap, LONGEST_GRACE))
+        self._hold_until = max(self._hold_until, now + grace_after(now - self._last_reachable))
         self._last_reachable = now
         if now >= self._hold_until:
             self.ceiling = now

@@ -1,9 +1,10 @@
 """How far each source partition has been read, in time. Lag or an outage holds a clock back; nothing else does."""
 
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from headwater_pipeline.grace import OutageGrace
+from headwater_pipeline.grace import OutageGrace, grace_after
 from headwater_pipeline.kafka.offsets import Offsets, Place
 from headwater_pipeline.kafka.outbox import Outbox
 from headwater_pipeline.stage import TICK_SECONDS
@@ -18,12 +19,34 @@ class Source:
     # The next offset to read, once known.
     position: int | None = None
     clock: float | None = None
+    _last_appended: float = 0.0
+    _hold_until: float = 0.0
 
     def read_to(self, position: int, appended: float | None = None) -> None:
         self.position = max(position, self.position or 0)
         if appended is not None:
             # More records may follow in the same millisecond.
             self.clock = max(self.clock or 0, appended - _MILLISECOND)
+
+    def read_history(self, position: int, times: Iterable[float], now: float) -> None:
+        """Like `read_to`, from the append time of each record.
+
+        A gap between old records may be an outage that no worker saw, so the clock skips it and its grace.
+        """
+        reached = None
+        for appended in times:
+            if 0 < self._hold_until <= appended:
+                reached, self._hold_until = self._hold_until, 0.0
+            if grace := grace_after(appended - max(self._last_appended, self.clock or 0)):
+                self._hold_until = min(now, appended + grace)
+            if appended >= self._hold_until:
+                reached, self._hold_until = appended, 0.0
+            self._last_appended = appended
+        self.read_to(position, reached)
+
+    def is_steady_until(self, appended: float) -> bool:
+        """Whether no gap can lie before a record, so that `read_to` will do."""
+        return not (self._hold_until or grace_after(appended - (self.clock or 0)))
 
 
 @dataclass(frozen=True)
