@@ -74,23 +74,31 @@ class Pipeline:
         wanted, before, began = self.rows_written() + more, self.cpu(), time.monotonic()
         produce(self.cluster.kafka, self.topic, records)
         self._send_mark()
-        wait_for(lambda: self.rows_written() >= wanted or time.sleep(1), 1200)
+        sent = time.time()
+
+        def is_done() -> bool:
+            time.sleep(1)
+            return self.rows_written() >= wanted and self._stages_have_passed(sent)
+
+        wait_for(is_done, 1200)
         spent = {name: seconds - before[name] for name, seconds in self.cpu().items()}
         wall = time.monotonic() - began
         assert not any(gauge(self.worker, "headwater_detector_errors_total").values()), self.worker.output()
         assert self.cluster.totals()["events"] == wanted["events_stored"]
         return spent, wall
 
+    def _stages_have_passed(self, moment: float) -> bool:
+        return time.time() - max(gauge(self.worker, "headwater_clock_delay_seconds").values()) > moment + 1
+
     def rows_written(self) -> Counter[str]:
         server = SimpleNamespace(metrics_url=str(self.cluster.api.base_url.join("/metrics")))
         return Counter({table: int(rows) for (table,), rows in gauge(server, "headwater_sink_rows_total").items()})
 
     def drain(self) -> None:
-        """Wait until every stage is at work."""
         self.cost([])
 
     def _send_mark(self) -> None:
-        """One more run, of two events. It reaches the last table only once the runs stage has passed all the rest."""
+        """One more run, of two events. Its rows show that every stage is at work."""
         self._marks += 1
         mark = {"ts": time.time(), "project": f"mark-{self._marks}", "agent": "a", "run_id": "r", "status": "ok"}
         produce(self.cluster.kafka, self.topic, [orjson.dumps(mark | {"type": kind}) for kind in ("step", "run_end")])

@@ -75,7 +75,7 @@ def latency(kafka: str, records: list[bytes], rate: float) -> None:
         watcher = threading.Thread(target=_watch_findings, args=(ours, seen, time.time() + LATENCY_SECONDS + 15))
         watcher.start()
         producer, share = producer_for(kafka), int(rate / 10)
-        began = time.time()
+        began, before = time.time(), ours.cpu()
         for turn in range(min(10 * LATENCY_SECONDS, len(records) // share)):
             time.sleep(max(0, began + turn / 10 - time.time()))
             for record in records[turn * share : (turn + 1) * share]:
@@ -85,12 +85,14 @@ def latency(kafka: str, records: list[bytes], rate: float) -> None:
             producer.produce(ours.topic, orjson.dumps(failure | {"error_class": "auth", "target": str(turn)}))
             producer.poll(0)
         producer.flush()
+        spent = {name: (seconds - before[name]) / (len(sent) * share) for name, seconds in ours.cpu().items()}
         watcher.join()
     delays = sorted(seen.get(target, float("inf")) - at for target, at in sent.items())
     say(
         f"event to open finding at {rate:,.0f} a second: "
         f"median {statistics.median(delays):.2f} s, p99 {delays[int(0.99 * len(delays))]:.2f} s, of {len(delays)}"
     )
+    say(f"CPU µs an event at that rate: {', '.join(f'{name} {seconds * 1e6:.1f}' for name, seconds in spent.items())}")
 
 
 def _watch_findings(ours: Pipeline, seen: dict[str, float], until: float) -> None:
