@@ -281,7 +281,7 @@ class Block:
         self.rows += 1
 
     def is_full(self, size: int) -> bool:
-        """No column takes more than nine bytes for an empty value."""
+        """An empty value takes at most nine bytes. New columns in the last row overshoot, with runs that compress."""
         return self.rows >= MAX_ROWS or self._varying_bytes + 9 * self.rows * len(self._columns) > size
 
     def encode(self) -> bytes:
