@@ -26,8 +26,11 @@ class _Finder:
 
 
 @cache
-def use_compiled() -> str | None:
-    """Call before the detectors are imported. Returns None, or why plain Python is used."""
+def use_compiled(unused: tuple[str, ...] = ()) -> str | None:
+    """Call before the detectors are imported. Returns None, or why plain Python is used.
+
+    Each module is imported now, to be sure that it loads, except those in the packages that are `unused`.
+    """
     if os.environ.get("HEADWATER_COMPILED") == "0":
         return "HEADWATER_COMPILED is 0"
     try:
@@ -41,7 +44,7 @@ def use_compiled() -> str | None:
         return f"{changed} has changed since it was compiled: run `make install`"
     if imported := next((name for name in files if name in sys.modules), None):
         return f"{imported} was already imported"
-    return _load(files)
+    return _load(files, unused)
 
 
 def is_compiled() -> bool:
@@ -57,13 +60,14 @@ def _checksum(path: str) -> int | None:
         return None
 
 
-def _load(files: dict[str, Path]) -> str | None:
+def _load(files: dict[str, Path], unused: tuple[str, ...]) -> str | None:
     """Compiled modules call each other directly, so it is all of them or none."""
     finder, before = _Finder(files), set(sys.modules)
     sys.meta_path.insert(0, finder)
     try:
         for name in files:
-            importlib.import_module(name)
+            if not name.startswith(unused):
+                importlib.import_module(name)
     except Exception as error:
         sys.meta_path.remove(finder)
         for name in set(sys.modules) - before:

@@ -32,7 +32,7 @@ COMMANDS = {
 }
 # These belong to the SDK, which parses its own arguments.
 _SDK_COMMANDS = {"run": "headwater.launcher"}
-_DETECTING_COMMANDS = ("demo", "serve", "worker", "analyze")
+_SERVERS = ("demo", "serve", "worker")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -62,7 +62,10 @@ def _dispatch(arguments: list[str]) -> int:
         return int(importlib.import_module(_SDK_COMMANDS[name]).main(arguments[1:]))
     if name not in COMMANDS:
         return _overview(arguments)
-    if name in _DETECTING_COMMANDS:
+    if name == "analyze":
+        # They would import the Kafka and ClickHouse clients, which take as long as all the rest of its start.
+        use_compiled(unused=("headwater_pipeline.kafka.", "headwater_pipeline.columns."))
+    elif name in _SERVERS:
         use_compiled()
     command = importlib.import_module(f"headwater_pipeline.cli.{name}")
     parser = argparse.ArgumentParser(prog=f"headwater {name}", description=f"{COMMANDS[name]}.")
