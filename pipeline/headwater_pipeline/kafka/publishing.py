@@ -7,7 +7,16 @@ import msgspec
 from msgspec.structs import replace
 
 from headwater_pipeline.columns.records import LAYOUTS, record_blocks
-from headwater_pipeline.kafka.envelope import ARRAY, COLUMNS, FROM_TRACES, STAMP_BITS, VERSION, Envelope, partition_of
+from headwater_pipeline.kafka.envelope import (
+    ARRAY,
+    COLUMNS,
+    FROM_TRACES,
+    LINES,
+    STAMP_BITS,
+    VERSION,
+    Envelope,
+    partition_of,
+)
 from headwater_pipeline.kafka.outbox import Outbox
 from headwater_pipeline.kafka.topics import BY_PROJECT, EVENTS, FINDINGS, REJECTED, RESULTS, SPANS, Topic
 from headwater_pipeline.store.rows import rows_by_table
@@ -110,9 +119,7 @@ class Publisher:
             self._send(BY_PROJECT, partition, list(map(_encode, items)))
             return
         for block, count in _arrays([_without_graph(item) for item in items]):
-            stamps = list(range(self.last_stamp + 1, self.last_stamp + 1 + count))
-            self.last_stamp += count
-            headers = Envelope(VERSION, [(self._source, stamps)], format=ARRAY).headers()
+            headers = self._stamp(count, ARRAY).headers()
             self._outbox.send(self._topics[BY_PROJECT].name, partition, block, headers=headers)
 
     def _store(self, records: list[Record]) -> None:
@@ -126,12 +133,12 @@ class Publisher:
         send_records(self._outbox, self._topics, records, self._partition)
 
     def _send(self, topic: str, partition: int, lines: list[bytes], key: bytes | None = None) -> None:
-        for block, stamps in self._stamped(lines):
-            headers = Envelope(VERSION, [(self._source, stamps)]).headers()
+        for block in joined_lines(lines, RECORD_BYTES):
+            headers = self._stamp(block.count(b"\n") + 1, LINES).headers()
             self._outbox.send(self._topics[topic].name, partition, block, key=key, headers=headers)
 
-    def _stamped(self, lines: list[bytes]) -> Iterator[tuple[bytes, list[int]]]:
-        for block in joined_lines(lines, RECORD_BYTES):
-            first = self.last_stamp + 1
-            self.last_stamp += block.count(b"\n") + 1
-            yield block, list(range(first, self.last_stamp + 1))
+    def _stamp(self, count: int, form: str) -> Envelope:
+        """The envelope of a record with the next `count` outputs."""
+        first = self.last_stamp + 1
+        self.last_stamp += count
+        return Envelope(VERSION, [(self._source, list(range(first, first + count)))], format=form)

@@ -1,5 +1,6 @@
 """Send each event to the partition that owns its agent, and to the one that owns its run."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Final
 
@@ -27,8 +28,8 @@ _encode: Final = msgspec.json.Encoder().encode
 
 
 class Router:
-    def __init__(self, partitions: int) -> None:
-        self._partitions = partitions
+    def __init__(self, partitions: int, batches: Sequence[Batch | ColumnBatch]) -> None:
+        self._partitions, self._batches = partitions, batches
         self._owners: dict[str, dict[str, int]] = {}
         self._remembered = 0
 
@@ -36,7 +37,8 @@ class Router:
         raise NotImplementedError
 
     def send(self, clocks: dict[int, float], sources: int) -> None:
-        raise NotImplementedError
+        for batch in self._batches:
+            batch.send(clocks, sources)
 
     def owners(self, event: Event) -> tuple[int, int]:
         """The partitions of its agent and of its run."""
@@ -60,9 +62,9 @@ class LineRouter(Router):
     """The cheaper one in plain Python, where msgspec does all the work."""
 
     def __init__(self, outbox: Outbox, by_agent: Topic, by_run: Topic) -> None:
-        super().__init__(by_run.partitions)
         self._by_agent = [Batch(outbox, by_agent.name, each) for each in range(by_agent.partitions)]
         self._by_run = [Batch(outbox, by_run.name, each) for each in range(by_run.partitions)]
+        super().__init__(by_run.partitions, self._by_agent + self._by_run)
 
     def add(self, source: str, stamp: int, event: Event) -> None:
         of_agent, of_run = self.owners(event)
@@ -70,10 +72,6 @@ class LineRouter(Router):
         if event.type not in CONTROL_TYPES:
             self._by_agent[of_agent].add(source, stamp, line)
         self._by_run[of_run].add(source, stamp, line)
-
-    def send(self, clocks: dict[int, float], sources: int) -> None:
-        for batch in self._by_agent + self._by_run:
-            batch.send(clocks, sources)
 
 
 @cache
@@ -83,9 +81,9 @@ def _plans_for(struct: type[Event]) -> tuple[Plan, Plan, Plan]:
 
 class ColumnRouter(Router):
     def __init__(self, outbox: Outbox, by_agent: Topic, by_run: Topic) -> None:
-        super().__init__(by_run.partitions)
         self._by_agent = [ColumnBatch(outbox, by_agent.name, each) for each in range(by_agent.partitions)]
         self._by_run = [ColumnBatch(outbox, by_run.name, each) for each in range(by_run.partitions)]
+        super().__init__(by_run.partitions, self._by_agent + self._by_run)
         self._struct, self._plans = Event, _plans_for(Event)
 
     def add(self, source: str, stamp: int, event: Event) -> None:
@@ -100,7 +98,3 @@ class ColumnRouter(Router):
         elif kind not in CONTROL_TYPES:
             self._by_agent[of_agent].add(source, stamp, digest, values, for_agents)
         self._by_run[of_run].add(source, stamp, digest, values, whole)
-
-    def send(self, clocks: dict[int, float], sources: int) -> None:
-        for batch in self._by_agent + self._by_run:
-            batch.send(clocks, sources)

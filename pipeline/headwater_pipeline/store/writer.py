@@ -22,6 +22,8 @@ _BAD_BLOCK = re.compile(
     r"|UNKNOWN_TYPE|TOO_LARGE_(STRING|ARRAY)_SIZE)\)"
 )
 
+_Insert = Callable[[str, list[bytes]], None]
+
 
 class Writer:
     def __init__(self, store: Store) -> None:
@@ -31,15 +33,15 @@ class Writer:
 
     def try_insert(self, table: str, json_lines: bytes) -> bool:
         """Blocks. False means that the same rows should be tried again later."""
-        return self._try(table, lambda: self._insert(table, json_lines))
+        return self._try(self._insert_lines, table, [json_lines])
 
     def try_insert_columns(self, table: str, blocks: list[bytes]) -> bool:
         """The same, for blocks of columns."""
-        return self._try(table, lambda: self._insert_columns(table, blocks))
+        return self._try(self._insert_columns, table, blocks)
 
-    def _try(self, table: str, insert: Callable[[], None]) -> bool:
+    def _try(self, insert: _Insert, table: str, pieces: list[bytes]) -> bool:
         try:
-            insert()
+            insert(table, pieces)
         except StoreError as error:
             SINK_FAILURES.inc()
             if table not in self._failing_since:
@@ -50,19 +52,15 @@ class Writer:
             log.info("Writing to %s again", table)
         return True
 
-    def _insert(self, table: str, json_lines: bytes) -> None:
+    def _insert_lines(self, table: str, pieces: list[bytes]) -> None:
+        json_lines = b"".join(pieces)
         try:
             self._store.insert(table, json_lines)
             SINK_ROWS.labels(table).inc(json_lines.count(b"\n"))
         except StoreError as error:
             if not _BAD_ROW.search(str(error)):
                 raise
-            lines = json_lines.splitlines(keepends=True)
-            if len(lines) > 1:
-                self._insert(table, b"".join(lines[: len(lines) // 2]))
-                self._insert(table, b"".join(lines[len(lines) // 2 :]))
-            else:
-                self._set_aside(table, json_lines, f"ClickHouse cannot store this row: {error!s:.300}")
+            self._isolate(self._insert_lines, table, json_lines.splitlines(keepends=True), f"row: {error!s:.300}")
 
     def _insert_columns(self, table: str, blocks: list[bytes]) -> None:
         try:
@@ -71,11 +69,13 @@ class Writer:
         except StoreError as error:
             if not _BAD_BLOCK.search(str(error)):
                 raise
-            if len(blocks) > 1:
-                self._insert_columns(table, blocks[: len(blocks) // 2])
-                self._insert_columns(table, blocks[len(blocks) // 2 :])
-            else:
-                self._set_aside(table, blocks[0], f"ClickHouse cannot store this block: {error!s:.300}")
+            self._isolate(self._insert_columns, table, blocks, f"block: {error!s:.300}")
 
-    def _set_aside(self, table: str, raw: bytes, reason: str) -> None:
-        self._store.insert_outputs(set_aside([BadInput(1, reason, raw)], table, xxh3_64_hexdigest(raw), time.time()))
+    def _isolate(self, insert: _Insert, table: str, pieces: list[bytes], what: str) -> None:
+        """One of the pieces cannot be read. Try each half, until it stands alone and can be set aside."""
+        if len(pieces) > 1:
+            insert(table, pieces[: len(pieces) // 2])
+            insert(table, pieces[len(pieces) // 2 :])
+        else:
+            bad = BadInput(1, f"ClickHouse cannot store this {what}", pieces[0])
+            self._store.insert_outputs(set_aside([bad], table, xxh3_64_hexdigest(bad.raw), time.time()))
