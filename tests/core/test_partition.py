@@ -182,10 +182,7 @@ def clocks_through(times, now=START + 9999):
     """The clock after each record of a backlog, from the first record's time."""
     source, clocks = Source(), []
     for position, second in enumerate(times, 1):
-        if source.is_steady_until(START + second):
-            source.read_to(position, START + second)
-        else:
-            source.read_history(position, [START + second], now)
+        source.read_records(position, START + second, [START + second], now)
         clocks.append(source.clock and round(source.clock - START))
     return clocks
 

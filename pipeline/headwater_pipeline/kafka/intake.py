@@ -92,10 +92,7 @@ class Intake:
             if source := self._sources.get((topic, partition)):
                 self._regrouper.take(self._short_names[topic], partition, records, now)
                 position, last = (records[-1].offset() or 0) + 1, min(now, records[-1].timestamp()[1] / 1000)
-                if source.is_steady_until(last):
-                    source.read_to(position, last)
-                else:
-                    source.read_history(position, (min(now, each.timestamp()[1] / 1000) for each in records), now)
+                source.read_records(position, last, (min(now, each.timestamp()[1] / 1000) for each in records), now)
         for message in errors:
             self._note_error(message, self._sources.get((message.topic() or "", message.partition() or 0)))
 

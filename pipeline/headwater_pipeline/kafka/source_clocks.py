@@ -28,11 +28,14 @@ class Source:
             # More records may follow in the same millisecond.
             self.clock = max(self.clock or 0, appended - _MILLISECOND)
 
-    def read_history(self, position: int, times: Iterable[float], now: float) -> None:
-        """Like `read_to`, from the append time of each record.
+    def read_records(self, position: int, last: float, times: Iterable[float], now: float) -> None:
+        """Like `read_to`. `times` has the append time of each record, and is read only if there may be a gap.
 
         A gap between old records may be an outage that no worker saw, so the clock skips it and its grace.
         """
+        if not (self._hold_until or grace_after(last - (self.clock or 0))):
+            self.read_to(position, last)
+            return
         reached = None
         for appended in times:
             if 0 < self._hold_until <= appended:
@@ -43,10 +46,6 @@ class Source:
                 reached, self._hold_until = appended, 0.0
             self._last_appended = appended
         self.read_to(position, reached)
-
-    def is_steady_until(self, appended: float) -> bool:
-        """Whether no gap can lie before a record, so that `read_to` will do."""
-        return not (self._hold_until or grace_after(appended - (self.clock or 0)))
 
 
 @dataclass(frozen=True)
