@@ -6,7 +6,7 @@ from typing import Any, Self
 from headwater import client
 from headwater.current import NOWHERE, Position
 from headwater.models.exchange import Exchange
-from headwater.replaying.recordings import describe_call
+from headwater.replaying.recordings import describe_call, is_http
 from headwater.replaying.values import encode
 from headwater.spans import UNSET, ToolCall
 
@@ -35,7 +35,7 @@ class Call:
 
     @property
     def is_http(self) -> bool:
-        return self.via not in ("function", "generator", "block")
+        return is_http(self.via)
 
     def __str__(self) -> str:
         return describe_call(self.kind, self.name, self.agent)

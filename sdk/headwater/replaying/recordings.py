@@ -39,10 +39,14 @@ class Decision:
 
     @property
     def is_http(self) -> bool:
-        return self.via not in ("function", "generator", "block")
+        return is_http(self.via)
 
     def __str__(self) -> str:
         return f"decision {self.number} ({describe_call(self.kind, self.name, self.agent)})"
+
+
+def is_http(via: str) -> bool:
+    return via not in ("function", "generator", "block")
 
 
 def describe_call(kind: str, name: str, agent: str | None) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from headwater import client, lifecycle
 from headwater.current import Position, new_id
 from headwater.replaying.joining import join_entries
-from headwater.replaying.recordings import VERSION, Recording
+from headwater.replaying.recordings import VERSION, Recording, is_http
 from headwater.replaying.redaction import Redactor
 from headwater.replaying.responses import redact_response
 
@@ -68,7 +68,7 @@ class Sink:
         redactor.redact(decision["input"])
         if decision["via"] == "generator" and all(isinstance(item, str) for item in output):
             decision["output"] = redactor.redact_pieces(output)
-        elif output and decision["via"] not in ("function", "generator", "block"):
+        elif output and is_http(decision["via"]):
             decision["output"] = redact_response(output, redactor)
         content = redactor.redact([decision[name] for name in _CONTENT])
         return {**entry, "decision": {**decision, **dict(zip(_CONTENT, content, strict=True))}}
