@@ -7,18 +7,11 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-from tests.support.cluster import Cluster, gauge
+from tests.support.cluster import Cluster, gauge, produce
 from tests.support.kafka import LocalKafka, require_java
 from tests.support.processes import headwater, wait_for
 
 pytestmark = pytest.mark.servers
-
-
-def produce(cluster, events):
-    producer = Producer({"bootstrap.servers": cluster.kafka})
-    for index, event in enumerate(events):
-        producer.produce(f"{cluster.prefix}.events", json.dumps(event), key=str(index))
-    assert producer.flush(30) == 0
 
 
 def heartbeat(agent, every):

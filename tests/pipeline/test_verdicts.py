@@ -6,14 +6,13 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from confluent_kafka import Producer
 
 from benchmarks.live_streams import FAULTY, HEALTHY, Script
 from headwater_pipeline.analysis import analyze
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.rules import parse_rules
 from headwater_schemas.times import parse_time
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, produce
 from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.servers
@@ -30,14 +29,6 @@ RULES = {
 def ending_now(events, project):
     shift = time.time() - max(parse_time(event["ts"]) for event in events)
     return [event | {"ts": parse_time(event["ts"]) + shift, "project": project} for event in events]
-
-
-def send(cluster, events):
-    """One event a record, each to any partition."""
-    producer = Producer({"bootstrap.servers": cluster.kafka})
-    for index, event in enumerate(events):
-        producer.produce(f"{cluster.prefix}.events", json.dumps(event), key=str(index))
-    assert producer.flush(30) == 0
 
 
 def analyzed(events, after):
@@ -90,7 +81,7 @@ def test_failure_modes_stalls_spikes_and_thrash(kafka, tmp_path):
             events += ending_now(case["events"], f"{'timed' if TIMED_CODES & set(case['codes']) else 'case'}-{number}")
         loop = {"agent": "a", "run_id": "open", "type": "tool_call", "tool": "t", "args_hash": "h", "status": "error"}
         events += ending_now([loop | {"ts": 2e9 + second} for second in range(3)], "never-ends")
-        send(cluster, events)
+        produce(cluster, events)
         wanted = codes(analyzed(events, after=60))
         assert {code for *_, code in wanted} >= {
             "stall",

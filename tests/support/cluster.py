@@ -5,6 +5,7 @@ import secrets
 from contextlib import ExitStack
 
 import httpx
+from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import HEADWATER, free_port, running, serving, wait_for
@@ -44,6 +45,14 @@ class Cluster(ExitStack):
 
     def totals(self, **filters):
         return self.api.get("/api/totals", params=filters).json()
+
+
+def produce(cluster, events):
+    """One event a record, each to any partition."""
+    producer = Producer({"bootstrap.servers": cluster.kafka})
+    for index, event in enumerate(events):
+        producer.produce(f"{cluster.prefix}.events", json.dumps(event), key=str(index))
+    assert producer.flush(30) == 0
 
 
 def gauge(worker, name):
