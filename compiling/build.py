@@ -1,4 +1,4 @@
-"""Compile the modules in `modules.txt` with mypyc, into the directory that `headwater_pipeline.compiled` reads.
+"""Compile the modules in `modules.txt` with mypyc, and the C in `columns`, for `headwater_pipeline.compiled`.
 
 python compiling/build.py [DIRECTORY]
 """
@@ -22,6 +22,7 @@ PACKAGES = {
     "headwater_pipeline": HERE.parent / "pipeline",
 }
 TARGET = PACKAGES["headwater_pipeline"] / "headwater_pipeline" / "_compiled"
+_C_SOURCES = Path("headwater_pipeline/columns/c")
 _GROUP = "headwater_compiled"
 _FLAGS = [
     "-O2",
@@ -41,7 +42,8 @@ def build(target: Path) -> None:
     with TemporaryDirectory() as directory, chdir(directory):
         for package, parent in PACKAGES.items():
             shutil.copytree(parent / package, package, ignore=shutil.ignore_patterns("__pycache__", TARGET.name))
-        sources = {path: zlib.crc32(Path(path).read_bytes()) for path in _with_imports(paths)}
+        inputs = [*_with_imports(paths), *sorted(path.as_posix() for path in _C_SOURCES.iterdir())]
+        sources = {path: zlib.crc32(Path(path).read_bytes()) for path in inputs}
         suffix = sysconfig.get_config_var("EXT_SUFFIX")
         built = {name: Path("lib", name.replace(".", "/") + suffix) for name in _compile(paths)}
         # Unlinked, not written over: a running process has the old files mapped.
@@ -66,9 +68,10 @@ def _with_imports(paths: list[str]) -> list[str]:
 
 def _compile(paths: list[str]) -> list[str]:
     from mypyc.build import mypycify
-    from setuptools import setup
+    from setuptools import Extension, setup
 
     extensions = mypycify([f"--config-file={HERE / 'mypy.ini'}", *paths], group_name=_GROUP, debug_level="0")
+    extensions.insert(0, Extension("headwater_pipeline.columns._native", [str(_C_SOURCES / "module.c")]))
     for extension in extensions:
         extension.extra_compile_args = [*extension.extra_compile_args, *(_FLAGS if os.name == "posix" else [])]
     if os.name == "posix":

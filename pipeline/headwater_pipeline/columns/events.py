@@ -20,12 +20,13 @@ Plan = bytes
 _LAYOUT: Final = layout_of(Event)
 _FIELDS: Final = list(_LAYOUT)
 # An array cannot be null, so a column with this before its name marks the lists that are empty, not absent.
-_EMPTY: Final = "_empty_"
+EMPTY: Final = "_empty_"
 _PARSERS: Final[dict[str, Any]] = {
     "params": msgspec.json.Decoder(dict[str, Any]).decode,
     "tasks": msgspec.json.Decoder(list[PlanTask]).decode,
     "relevant": bool,
 }
+PARSED_FIELDS: Final = frozenset(_PARSERS)
 
 
 def plan_for(struct: type[Event], wanted: Container[str] = _LAYOUT) -> Plan:
@@ -52,7 +53,7 @@ class EventBlock:
                 column = self._columns[plan[at + 1]] or self._begin(plan[at + 1])
                 block.put(column, value)
                 if column.is_nested and not value and isinstance(value, list):
-                    block.put(self._empty_lists.setdefault(column.name, Counts(_EMPTY + column.name)), 1)
+                    block.put(self._empty_lists.setdefault(column.name, Counts(EMPTY + column.name)), 1)
         block.end_row()
 
     def _begin(self, place: int) -> Column:
@@ -89,7 +90,7 @@ class EventReader:
         return unseen, unseen_digests.getvalue()
 
     def _events(self, reader: Reader, count: int) -> list[Event]:
-        columns = [_parsed(*reader.column(self._unread)) for _ in range(count)]
+        columns = [parsed(*reader.column(self._unread)) for _ in range(count)]
         self._narrowing.make_room([name for name, values in columns if values])
         copy = self._narrowing.struct(ts=0.0, agent="", type="run").__copy__
         events: list[Event] = [copy() for _ in range(reader.rows)]
@@ -100,9 +101,9 @@ class EventReader:
         return events
 
 
-def _parsed(name: str, values: list[Any]) -> tuple[str, list[Any]]:
-    if name.startswith(_EMPTY):
-        name, values = name[len(_EMPTY) :], [value and [] for value in values]
+def parsed(name: str, values: list[Any]) -> tuple[str, list[Any]]:
+    if name.startswith(EMPTY):
+        name, values = name[len(EMPTY) :], [value and [] for value in values]
     elif parse := _PARSERS.get(name):
         values = [None if value is None else parse(value) for value in values]
     return sys.intern(name), values

@@ -24,6 +24,11 @@ def layout_of(struct: type) -> Layout:
     return {each.name: _column_for(each.name, each.type) for each in described.fields}
 
 
+def kind_name(make: Callable[[str], Column]) -> str:
+    """What the C code calls that kind of column."""
+    return type(make("")).__name__
+
+
 def _column_for(name: str, kind: inspect.Type) -> Callable[[str], Column]:
     match kind:
         case inspect.UnionType(types=[given, inspect.NoneType()]):

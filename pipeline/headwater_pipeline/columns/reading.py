@@ -13,7 +13,7 @@ class Reader:
     """Raises ValueError or IndexError for a block that Headwater did not write."""
 
     def __init__(self, block: bytes) -> None:
-        self._block, self._at = block, 0
+        self._block, self.at = block, 0
         self.columns = self._size()
         self.rows = self._size()
 
@@ -21,7 +21,7 @@ class Reader:
         """The next column, which has eight bytes a row, as it is."""
         for _ in ("name", "kind"):
             self._text()
-        return self._block[self._skip(8 * self.rows) : self._at]
+        return self._block[self._skip(8 * self.rows) : self.at]
 
     def column(self, unread: Container[str] = ()) -> tuple[str, list[Any]]:
         """The next column's name and values. Text that is `unread` is passed over, and gives no values."""
@@ -45,20 +45,20 @@ class Reader:
     def _size(self) -> int:
         size = shift = 0
         while True:
-            byte = self._block[self._at]
-            self._at += 1
+            byte = self._block[self.at]
+            self.at += 1
             size |= (byte & 127) << shift
             if byte < 128:
                 return size
             shift += 7
 
     def _skip(self, size: int) -> int:
-        self._at += size
-        return self._at - size
+        self.at += size
+        return self.at - size
 
     def _text(self) -> str:
         size = self._size()
-        return self._block[self._skip(size) : self._at].decode() if size else ""
+        return self._block[self._skip(size) : self.at].decode() if size else ""
 
     def _names(self) -> list[Any]:
         block = self._block
@@ -70,7 +70,7 @@ class Reader:
         return values
 
     def _ends(self) -> list[int]:
-        return [read_i64_le(self._block, at) for at in range(self._skip(8 * self.rows), self._at, 8)]
+        return [read_i64_le(self._block, at) for at in range(self._skip(8 * self.rows), self.at, 8)]
 
     def _lists(self, ends: list[int]) -> list[Any]:
         lists, start = [], 0

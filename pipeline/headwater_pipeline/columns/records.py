@@ -12,7 +12,7 @@ from headwater_schemas.record import Record
 from headwater_schemas.run import OpenRun, RunSummary
 
 LAYOUTS: Final[dict[type, Layout]] = {kind: layout_of(kind) for kind in (RunSummary, OpenRun, DriftPoints)}
-_NOT_STORED: Final = "supersedes"
+NOT_STORED: Final = "supersedes"
 
 
 def record_blocks(records: Sequence[Record], size: int) -> list[bytes]:
@@ -24,7 +24,7 @@ def record_blocks(records: Sequence[Record], size: int) -> list[bytes]:
         while done < len(records) and not block.is_full(size):
             values = astuple(records[done])
             for place, column in enumerate(columns):
-                if (value := values[place]) is not None and column.name != _NOT_STORED:
+                if (value := values[place]) is not None and column.name != NOT_STORED:
                     block.put(column, value)
             block.end_row()
             done += 1

@@ -3,7 +3,7 @@
 from typing import Any
 
 from headwater_pipeline.columns.events import EventBlock, Plan
-from headwater_pipeline.kafka.envelope import COLUMNS, VERSION, Envelope
+from headwater_pipeline.kafka.envelope import COLUMNS, LINES, VERSION, Envelope
 from headwater_pipeline.kafka.outbox import Outbox
 from headwater_pipeline.kafka.publishing import RECORD_BYTES
 
@@ -49,10 +49,15 @@ class ColumnBatch:
             self.send({}, 0)
 
     def send(self, clocks: dict[int, float], sources: int) -> None:
-        if self._events.block.rows:
-            headers = Envelope(VERSION, [], clocks, sources, format=COLUMNS).headers()
-            self._outbox.send(self._topic, self._partition, self._events.block.encode(), headers=headers)
-            self._events = EventBlock()
-        elif clocks:
-            headers = Envelope(VERSION, [], clocks, sources).headers()
-            self._outbox.send(self._topic, self._partition, b"", headers=headers)
+        block = self._events.block
+        send_block(self._outbox, self._topic, self._partition, block.encode() if block.rows else b"", clocks, sources)
+        self._events = EventBlock()
+
+
+def send_block(
+    outbox: Outbox, topic: str, partition: int, block: bytes, clocks: dict[int, float], sources: int
+) -> None:
+    """Events, a tick, or both."""
+    if block or clocks:
+        envelope = Envelope(VERSION, [], clocks, sources, format=COLUMNS if block else LINES)
+        outbox.send(topic, partition, block, headers=envelope.headers())

@@ -2,6 +2,7 @@
 
 import logging
 from bisect import bisect_right
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ import msgspec
 from headwater_pipeline.alerts.notifier import Notifier
 from headwater_pipeline.checkpoint_format import pack_checkpoint, unpack_checkpoint
 from headwater_pipeline.columns.events import EventReader
+from headwater_pipeline.compiled import is_compiled
 from headwater_pipeline.kafka.envelope import ARRAY, COLUMNS, Envelope
 from headwater_pipeline.kafka.publishing import Publisher
 from headwater_pipeline.metrics.pipeline import REPEATS
@@ -98,9 +100,13 @@ class Progress(msgspec.Struct):
 
 
 @cache
-def _event_reader(stage: str) -> EventReader:
+def _event_reader(stage: str) -> Callable[[bytes, dict[str, int]], tuple[list[Event], bytes]]:
     """Repeats are told by their digests, and no detector reads an id."""
-    return EventReader(unread={"event_id"})
+    if not is_compiled():
+        return EventReader(unread={"event_id"}).unseen
+    from headwater_pipeline.columns.native import NativeEventReader
+
+    return NativeEventReader(unread={"event_id"}).unseen
 
 
 class Partition:
@@ -136,7 +142,7 @@ class Partition:
         if envelope.clocks:
             progress.clock = max(before, min(progress.clocks.get(source, 0) for source in range(envelope.sources)))
         if envelope.format == COLUMNS:
-            events, digests = _event_reader(self.name).unseen(value, progress.marks)
+            events, digests = _event_reader(self.name)(value, progress.marks)
             outputs = self.work.take(events, progress.clock, digests)
         else:
             outputs = self.work.take(self._unseen(envelope, value), progress.clock)

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from headwater_pipeline.columns.records import LAYOUTS, record_blocks
+from headwater_pipeline.compiled import is_compiled
 from headwater_pipeline.kafka.envelope import (
     ARRAY,
     COLUMNS,
@@ -75,6 +76,14 @@ def _arrays(items: Sequence[object], most: int = 128) -> Iterator[tuple[bytes, i
             yield from _arrays(some, len(some) // 2)
 
 
+def _blocks(records: list[Record]) -> list[bytes]:
+    if not is_compiled():
+        return record_blocks(records, RECORD_BYTES)
+    from headwater_pipeline.columns import native
+
+    return native.record_blocks(records, RECORD_BYTES)
+
+
 class Publisher:
     """One stage partition's outputs. Given the same outputs for the same offsets, it gives the same stamps.
 
@@ -127,7 +136,7 @@ class Publisher:
         for kind in LAYOUTS if self._compact else ():
             if of_kind := [each for each in records if type(each) is kind]:
                 headers = Envelope(VERSION, table=of_kind[0].TABLE, format=COLUMNS).headers()
-                for block in record_blocks(of_kind, RECORD_BYTES):
+                for block in _blocks(of_kind):
                     self._outbox.send(topic.name, self._partition % topic.partitions, block, headers=headers)
                 records = [each for each in records if type(each) is not kind]
         send_records(self._outbox, self._topics, records, self._partition)

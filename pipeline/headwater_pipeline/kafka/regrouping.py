@@ -1,10 +1,12 @@
 """Intake's work on each record: decode, validate, price, stamp, and sort into a batch for each owner."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 from confluent_kafka import Message
 
+from headwater_pipeline.compiled import is_compiled
 from headwater_pipeline.inputs import decode_spans
 from headwater_pipeline.kafka.batches import Batch
 from headwater_pipeline.kafka.envelope import FROM_TRACES, STAMP_BITS, Envelope, partition_of, read_envelope
@@ -18,6 +20,9 @@ from headwater_pipeline.rejects import set_aside
 from headwater_pipeline.repeats import OUR_ID_PREFIX
 from headwater_schemas.decoding import BadInput, NarrowDecoder
 
+if TYPE_CHECKING:
+    from headwater_pipeline.kafka.scanning import ScanningRouter
+
 _encode = msgspec.json.Encoder().encode
 
 
@@ -26,14 +31,17 @@ class Regrouper:
         self._outbox, self._topics = outbox, topics
         self.pricer = pricer
         self._decoder = NarrowDecoder()
-        self._router: Router = (ColumnRouter if compact else LineRouter)(outbox, topics[BY_AGENT], topics[BY_RUN])
+        self._scanning = _scanning_router(outbox, topics) if compact and is_compiled() else None
+        self._router: Router | ScanningRouter = self._scanning or (ColumnRouter if compact else LineRouter)(
+            outbox, topics[BY_AGENT], topics[BY_RUN]
+        )
         self._by_trace = [Batch(outbox, topics[BY_TRACE].name, each) for each in range(topics[BY_TRACE].partitions)]
 
     def take(self, topic: str, partition: int, messages: Sequence[Message], now: float) -> None:
         """Records of one partition of the events or spans topic, in order."""
         source = f"{self._topics[topic].incarnation}/{partition}"
         if topic == EVENTS:
-            self._take_events(source, list(messages), now)
+            self._take_events(source, partition, list(messages), now)
         else:
             self._take_spans(source, list(messages), now)
 
@@ -45,28 +53,37 @@ class Regrouper:
             for batch in self._by_trace:
                 batch.send(clocks, sources)
 
-    def _take_events(self, own_source: str, messages: list[Message], now: float) -> None:
-        accepted = 0
-        for message in messages:
-            events, bad = self._decoder.decode(message.value() or b"")
-            appended: int = message.timestamp()[1]
-            offset: int = message.offset() or 0
-            arrived = _arrival(appended, now)
-            source, stamp = own_source, offset << STAMP_BITS
-            if bad:
-                self._set_aside(EVENTS, message, bad, arrived)
-            if (envelope := _from_traces(message)) and envelope.stamps:
-                source, stamp = envelope.stamps[0][0], envelope.stamps[0][1][0]
-            for event in events:
-                event.arrived = arrived
-                if event.event_id is None:
-                    event.event_id = f"{OUR_ID_PREFIX}{appended}-{message.partition()}-{stamp}"
-                if event.type == "llm_call" and event.cost_usd is None:
-                    self.pricer.price(event)
-                self._router.add(source, stamp, event)
-                stamp += 1
-            accepted += len(events)
+    def _take_events(self, source: str, partition: int, messages: list[Message], now: float) -> None:
+        accepted = place = taken = 0
+        while place < len(messages):
+            if self._scanning is not None:
+                place, count, taken = self._scanning.scan(source, partition, messages, place, now, self.pricer)
+                accepted += count
+            if place < len(messages):
+                accepted += self._decode(source, messages[place], now, taken)
+                place += 1
         EVENTS_ACCEPTED.inc(accepted)
+
+    def _decode(self, source: str, message: Message, now: float, taken: int) -> int:
+        """Route the record's events, but for the first `taken`. Returns how many it has."""
+        events, bad = self._decoder.decode(message.value() or b"")
+        appended: int = message.timestamp()[1]
+        stamp: int = (message.offset() or 0) << STAMP_BITS
+        arrived = _arrival(appended, now)
+        if bad:
+            self._set_aside(EVENTS, message, bad, arrived)
+        if (envelope := _from_traces(message)) and envelope.stamps:
+            source, stamp = envelope.stamps[0][0], envelope.stamps[0][1][0]
+        stamp += taken
+        for event in events[taken:] if taken else events:
+            event.arrived = arrived
+            if event.event_id is None:
+                event.event_id = f"{OUR_ID_PREFIX}{appended}-{message.partition()}-{stamp}"
+            if event.type == "llm_call" and event.cost_usd is None:
+                self.pricer.price(event)
+            self._router.add(source, stamp, event)
+            stamp += 1
+        return len(events)
 
     def _take_spans(self, source: str, messages: list[Message], now: float) -> None:
         for message in messages:
@@ -82,6 +99,12 @@ class Regrouper:
         origin = self._topics[topic]
         rejected = set_aside(bad, f"{origin.name}:{place}", f"{origin.incarnation}:{place}", arrived)
         send_records(self._outbox, self._topics, rejected, message.partition() or 0)
+
+
+def _scanning_router(outbox: Outbox, topics: dict[str, Topic]) -> "ScanningRouter":
+    from headwater_pipeline.kafka.scanning import ScanningRouter
+
+    return ScanningRouter(outbox, topics[BY_AGENT], topics[BY_RUN])
 
 
 def by_place(messages: list[Message]) -> tuple[dict[tuple[str, int], list[Message]], list[Message]]:

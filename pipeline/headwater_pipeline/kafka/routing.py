@@ -27,6 +27,11 @@ _FOR_AGENTS: Final = _FOR_AGENTS_OF_WORK | {
 _encode: Final = msgspec.json.Encoder().encode
 
 
+def fields_for_agents(kind: str) -> set[str]:
+    """What the agents stage is sent of that type of event, which may be nothing."""
+    return _FOR_AGENTS_OF_WORK if kind in _WORK else set() if kind in CONTROL_TYPES else _FOR_AGENTS
+
+
 class Router:
     def __init__(self, partitions: int, batches: Sequence[Batch | ColumnBatch]) -> None:
         self._partitions, self._batches = partitions, batches
@@ -75,26 +80,22 @@ class LineRouter(Router):
 
 
 @cache
-def _plans_for(struct: type[Event]) -> tuple[Plan, Plan, Plan]:
-    return plan_for(struct), plan_for(struct, _FOR_AGENTS), plan_for(struct, _FOR_AGENTS_OF_WORK)
+def _plans_for(struct: type[Event], kind: str) -> tuple[Plan, Plan]:
+    return plan_for(struct), plan_for(struct, fields_for_agents(kind))
 
 
 class ColumnRouter(Router):
+    """Blocks from plain Python. A compiled worker uses `ScanningRouter`, which the tests hold to the same bytes."""
+
     def __init__(self, outbox: Outbox, by_agent: Topic, by_run: Topic) -> None:
         self._by_agent = [ColumnBatch(outbox, by_agent.name, each) for each in range(by_agent.partitions)]
         self._by_run = [ColumnBatch(outbox, by_run.name, each) for each in range(by_run.partitions)]
         super().__init__(by_run.partitions, self._by_agent + self._by_run)
-        self._struct, self._plans = Event, _plans_for(Event)
 
     def add(self, source: str, stamp: int, event: Event) -> None:
         values, digest = astuple(event), digest_of(event)
-        if type(event) is not self._struct:
-            self._struct, self._plans = type(event), _plans_for(type(event))
-        whole, for_agents, for_work = self._plans
+        whole, for_agents = _plans_for(type(event), event.type)
         of_agent, of_run = self.owners(event)
-        kind = event.type
-        if kind in _WORK:
-            self._by_agent[of_agent].add(source, stamp, digest, values, for_work)
-        elif kind not in CONTROL_TYPES:
+        if for_agents:
             self._by_agent[of_agent].add(source, stamp, digest, values, for_agents)
         self._by_run[of_run].add(source, stamp, digest, values, whole)

@@ -1,0 +1,52 @@
+"""`EventReader` and `record_blocks`, done in C. Import this only in a process that `is_compiled`."""
+
+import sys
+from collections.abc import Container, Sequence
+from typing import Any, get_args
+
+import msgspec
+
+from headwater_pipeline.columns import _native
+from headwater_pipeline.columns.events import PARSED_FIELDS, parsed
+from headwater_pipeline.columns.layouts import kind_name
+from headwater_pipeline.columns.reading import Reader
+from headwater_pipeline.columns.records import LAYOUTS, NOT_STORED
+from headwater_schemas.event import Event, EventType
+from headwater_schemas.narrow import Narrowing
+from headwater_schemas.record import Record
+
+_MAX_SHARED_NAMES = 8192
+# The very objects that the detectors compare with.
+_CONSTANTS = {name: name for name in map(sys.intern, (*get_args(EventType), "ok", "error"))}
+_LAYOUTS = {
+    kind: tuple((name, kind_name(make)) for name, make in layout.items() if name != NOT_STORED)
+    for kind, layout in LAYOUTS.items()
+}
+_to_json = msgspec.json.Encoder().encode
+
+
+def record_blocks(records: Sequence[Record], size: int) -> list[bytes]:
+    return _native.record_blocks(list(records), _LAYOUTS[type(records[0])], size, _to_json) if records else []
+
+
+class NativeEventReader:
+    def __init__(self, unread: Container[str] = ()) -> None:
+        self._flat = {name: name not in unread for name in Event.__struct_fields__ if name not in PARSED_FIELDS}
+        self._narrowing = Narrowing(Event)
+        self._shared = dict(_CONSTANTS)
+
+    def unseen(self, block: bytes, marks: dict[str, int]) -> tuple[list[Event], bytes]:
+        if len(self._shared) > _MAX_SHARED_NAMES:
+            self._shared = dict(_CONSTANTS)
+        return _native.unseen_events(block, marks, self._flat, self._shared, _read_other, self._blank_for)
+
+    def _blank_for(self, names: list[str]) -> Event:
+        self._narrowing.make_room(names)
+        blank: Event = self._narrowing.struct(ts=0.0, agent="", type="run")
+        return blank
+
+
+def _read_other(block: bytes, start: int) -> tuple[str, list[Any], int]:
+    reader = Reader(block)
+    reader.at = start
+    return *parsed(*reader.column()), reader.at
