@@ -15,9 +15,12 @@ class CheckpointPace:
         self.last_at = now
         self._interval = _SHORTEST
 
-    def due(self, now: float, changed: bool) -> bool:
-        """`changed` is whether anything but the clock has moved."""
-        return now - self.last_at >= (self._interval if changed else max(self._interval, _IDLE))
+    def due(self, now: float, changed: bool, behind: bool = False) -> bool:
+        """`changed` is whether anything but the clock has moved.
+
+        While a partition is `behind`, its state is swollen with waiting events, and its time is best spent on them.
+        """
+        return now - self.last_at >= (self._interval if changed and not behind else max(self._interval, _IDLE))
 
     def taken(self, now: float, cpu_seconds: float, size: int) -> None:
         self.last_at = now

@@ -69,4 +69,4 @@ def prepare_daemon() -> None:
     logging.getLogger("headwater_pipeline").setLevel(logging.INFO)
     # Detectors keep many small objects with no cycles. By default the collector would walk them constantly.
     gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(500_000, 20, 100)

@@ -29,6 +29,9 @@ from headwater_processors.snapshots import SnapshotError
 
 log = logging.getLogger(__name__)
 
+# By default chDB keeps a pool for each core and gives memory back after 5 s, so each insert faults its pages in anew.
+_CHDB_ALLOCATOR = "percpu_arena:disabled,narenas:1,oversize_threshold:0,dirty_decay_ms:30000"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_setting(parser, "--host", "address to listen on; off loopback, both tokens are required", "127.0.0.1")
@@ -82,6 +85,7 @@ def _access(args: argparse.Namespace) -> Access:
 
 def _open_store(args: argparse.Namespace, home: Path) -> Store:
     try:
+        os.environ.setdefault("JE_MALLOC_CONF", _CHDB_ALLOCATOR)
         store = Store.at_url(args.clickhouse) if args.clickhouse else Store.embedded(home / "clickhouse")
         store.query("SELECT 1")
     except (ValueError, NewerSchemaError) as error:

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _SEEK_AGAIN_SECONDS = 3.0
 # After a rebalance, Faust goes back to the last commit. Reading this many records again is quicker than a seek.
 _READ_THROUGH = 200
+# The drift stage's clock is over a second old even when it keeps up.
+_BEHIND_SECONDS = 2.0
 
 
 class Log(Protocol):
@@ -88,7 +90,9 @@ class Owned:
                 progress.rules, progress.rules_since = self._rules.rules.document, self._rules.since
                 await self.checkpoint()
                 self.partition.configure()
-        if self._pace.due(time.time(), self._changed) or self._deliveries() != self._notified:
+        now = time.time()
+        behind = self.clock_delay(now) > _BEHIND_SECONDS and not isinstance(self.wiring.work, Notifying)
+        if self._pace.due(now, self._changed, behind) or self._deliveries() != self._notified:
             await self.checkpoint()
         if self.lag() and time.monotonic() - self._moved_at > 2 * _SEEK_AGAIN_SECONDS:
             await self._seek()
