@@ -23,8 +23,7 @@ _FLUSH_SECONDS = 1.0
 _HURRY_SECONDS = 0.3
 _BUSY_SECONDS = 4.0
 _BUSY_BYTES = 1024 * 1024
-# ClickHouse takes about ten times as much memory to insert it.
-_FLUSH_BYTES = 24 * 1024 * 1024
+_FLUSH_BYTES = 48 * 1024 * 1024
 _RETRY_SECONDS = 2.0
 _ALERT = b'"severity":"alert"'
 

@@ -15,14 +15,28 @@ typedef struct {
 
 static inline Span span_of(const char *text) { return (Span){text, strlen(text)}; }
 
-static inline int spans_equal(Span one, Span other) {
-    return one.size == other.size && memcmp(one.at, other.at, one.size) == 0;
-}
-
 static inline uint64_t word_at(const char *at) {
     uint64_t word;
     memcpy(&word, at, 8);
     return word;
+}
+
+static inline uint32_t half_at(const char *at) {
+    uint32_t half;
+    memcpy(&half, at, 4);
+    return half;
+}
+
+/* Most texts are short, and two loads that overlap cost less than a call. */
+static inline int spans_equal(Span one, Span other) {
+    size_t size = one.size;
+    if (size != other.size)
+        return 0;
+    if (size >= 8 && size <= 16)
+        return word_at(one.at) == word_at(other.at) && word_at(one.at + size - 8) == word_at(other.at + size - 8);
+    if (size >= 4 && size < 8)
+        return half_at(one.at) == half_at(other.at) && half_at(one.at + size - 4) == half_at(other.at + size - 4);
+    return memcmp(one.at, other.at, size) == 0;
 }
 
 /* A half-written row cannot be taken back. The next worker reads its record again. */

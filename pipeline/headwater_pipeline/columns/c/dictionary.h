@@ -8,7 +8,7 @@ typedef struct {
     /* Each text behind its size, as a block holds them. */
     Buffer texts;
     Buffer entries;
-    /* An entry's number plus one, or 0. At most half are in use. */
+    /* An entry's number plus one, or 0. At most a quarter are in use. */
     uint16_t *slots;
     size_t count, slot_count;
 } Dictionary;
@@ -28,10 +28,7 @@ static inline uint32_t hash_of(Span text) {
             hash = mixed(hash, word_at(text.at + at));
         last = word_at(text.at + text.size - 8);
     } else if (text.size >= 4) {
-        uint32_t ends[2];
-        memcpy(ends, text.at, 4);
-        memcpy(ends + 1, text.at + text.size - 4, 4);
-        last = (uint64_t)ends[1] << 32 | ends[0];
+        last = (uint64_t)half_at(text.at) << 32 | half_at(text.at + text.size - 4);
     } else {
         for (size_t at = 0; at < text.size; at++)
             last = last << 8 | (uint8_t)text.at[at];
@@ -67,7 +64,7 @@ static void dictionary_place(Dictionary *dictionary, size_t number) {
 
 /* For a text that is not there yet. The caller keeps the count under 65,535. */
 static int dictionary_add(Dictionary *dictionary, Span text, uint32_t hash) {
-    if (2 * dictionary->count >= dictionary->slot_count) {
+    if (4 * dictionary->count >= dictionary->slot_count) {
         dictionary->slot_count = dictionary->slot_count ? 4 * dictionary->slot_count : 64;
         free(dictionary->slots);
         dictionary->slots = or_exit(calloc(dictionary->slot_count, sizeof(uint16_t)));

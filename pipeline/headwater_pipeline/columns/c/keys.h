@@ -1,6 +1,6 @@
 /* An event's digest and owners, as `digest_of` and `partition_of` give them. Each returns -1 with an exception set. */
 
-#define REMEMBERED_OWNERS 16384
+#define REMEMBERED_OWNERS 2048
 
 typedef struct {
     /* xxhash's `xxh3_64_digest`. */

@@ -21,7 +21,7 @@ static int put_list(Block *block, size_t place, PyObject *list) {
     Column *column = cell_at(block, place);
     size_t before = column->items.size;
     uint64_t count = 0;
-    Span text;
+    Span text = {0};
     if (!is_a(list, &PyList_Type))
         return -1;
     for (Py_ssize_t at = 0; at < PyList_GET_SIZE(list); at++) {
