@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from headwater_pipeline.columns.writing import MAX_ROWS
 from headwater_pipeline.compiled import is_compiled
 from headwater_pipeline.grace import OutageGrace
 from headwater_pipeline.kafka.config import SESSION_SECONDS, KafkaConfig
@@ -26,6 +27,8 @@ _COMMIT_SECONDS = 1.0
 _POLL_SECONDS = 0.05
 # The broker may have come back just before this worker did, so a restart counts as a short outage.
 _RESTART_OUTAGE = 5.0
+# A probe this recent shows that there has been no outage since.
+_FRESH_SECONDS = 1.0
 _STAGE_NAMES = {EVENTS: "intake", SPANS: "span-intake"}
 
 
@@ -55,6 +58,8 @@ class Intake:
         self._consumer = group_consumer(config, "intake", enable_partition_eof=True, fetch_wait_max_ms=100)
         self._short_names = {topics[name].name: name for name in (EVENTS, SPANS)}
         self._partitions = {topics[name].name: topics[name].partitions for name in (EVENTS, SPANS)}
+        # What fills one block for each partition, with room for an uneven spread and the last records read.
+        self._events_a_tick = topics[BY_AGENT].partitions * MAX_ROWS * 3 // 4
         self._sources: dict[Place, Source] = {}
         self._uncommitted: tuple[int, list[TopicPartition]] | None = None
         self._committed_at = self.ticked_at = 0.0
@@ -77,10 +82,17 @@ class Intake:
                     seen_probe, self.ticked_at = probe, time.monotonic()
                     self.prober.wanted.clear()
                     self._tick(probe)
+                elif probe and self._is_flooded(probe):
+                    self._tick(probe)
                 self._commit_delivered()
             self._outbox.close()
         finally:
             self._consumer.close()
+
+    def _is_flooded(self, probe: Probe) -> bool:
+        """A backlog is read at many times its rate. With more ticks, the stages hold less of it at once."""
+        is_fresh = self._outbox.broker_time() - probe.at < _FRESH_SECONDS
+        return is_fresh and self._regrouper.unticked >= self._events_a_tick
 
     def _places(self) -> list[Place]:
         return [(topic, partition) for topic, count in self._partitions.items() for partition in range(count)]

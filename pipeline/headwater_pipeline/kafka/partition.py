@@ -149,7 +149,7 @@ class Partition:
         if outputs:
             self._publisher.publish(outputs, offset)
         # Drift is in no hurry, and a tick to every partition is not free.
-        if self.name == RUNS.name and int(progress.clock) > int(before):
+        if self.name == RUNS.name and (int(progress.clock) > int(before) or self._publisher.owes_tick()):
             self._publisher.pass_on(progress.clock)
         return outputs
 

@@ -32,6 +32,7 @@ from headwater_schemas.span import Span
 # Under a broker's default limit, since a topic that was there before us may have it.
 RECORD_BYTES = 512 * 1024
 
+_SUMMARIES_A_TICK = 500
 _FOR_DRIFT = (RunSummary, Notice)
 _encode = msgspec.json.Encoder().encode
 _pack = msgspec.msgpack.Encoder().encode
@@ -98,6 +99,7 @@ class Publisher:
         self._sources = origin.partitions
         self._compact = compact
         self.last_stamp = 0
+        self._unticked = 0
 
     def publish(self, outputs: Sequence[Output], offset: int) -> None:
         # From the offset, so that stamps still rise if a checkpoint is lost.
@@ -117,13 +119,19 @@ class Publisher:
         self._send(EVENTS, self._partition % self._topics[EVENTS].partitions, events, FROM_TRACES)
         self._store([each for each in outputs if isinstance(each, Record)])
 
+    def owes_tick(self) -> bool:
+        """Whether the drift stage is holding enough summaries to be worth one."""
+        return self._unticked >= _SUMMARIES_A_TICK
+
     def pass_on(self, clock: float) -> None:
         """The tick for the drift stage."""
+        self._unticked = 0
         headers = Envelope(VERSION, clocks={self._partition: clock}, sources=self._sources).headers()
         for partition in range(self._topics[BY_PROJECT].partitions):
             self._outbox.send(self._topics[BY_PROJECT].name, partition, b"", headers=headers)
 
     def _send_to_drift(self, partition: int, items: list[RunSummary | Notice]) -> None:
+        self._unticked += len(items)
         if not self._compact:
             self._send(BY_PROJECT, partition, list(map(_encode, items)))
             return

@@ -30,6 +30,8 @@ class Regrouper:
     def __init__(self, outbox: Outbox, topics: dict[str, Topic], pricer: Pricer, compact: bool = False) -> None:
         self._outbox, self._topics = outbox, topics
         self.pricer = pricer
+        # How many events have been taken since the last tick.
+        self.unticked = 0
         self._decoder = NarrowDecoder()
         self._scanning = _scanning_router(outbox, topics) if compact and is_compiled() else None
         self._router: Router | ScanningRouter = self._scanning or (ColumnRouter if compact else LineRouter)(
@@ -49,6 +51,7 @@ class Regrouper:
         """Send what waits from that topic, with a tick for every partition downstream."""
         if topic == EVENTS:
             self._router.send(clocks, sources)
+            self.unticked = 0
         else:
             for batch in self._by_trace:
                 batch.send(clocks, sources)
@@ -62,6 +65,7 @@ class Regrouper:
             if place < len(messages):
                 accepted += self._decode(source, messages[place], now, taken)
                 place += 1
+        self.unticked += accepted
         EVENTS_ACCEPTED.inc(accepted)
 
     def _decode(self, source: str, message: Message, now: float, taken: int) -> int:
