@@ -27,20 +27,43 @@ class Reader:
         """The next column's name and values. Text that is `unread` is passed over, and gives no values."""
         name, kind = self._text(), self._text()
         if kind == "String" and name in unread:
-            for _ in range(self.rows):
-                self._skip(self._size())
+            self._skip_texts(self.rows)
             return name, []
+        return name, self._values(kind)
+
+    def column_names(self) -> list[str]:
+        """Those of all the columns. Call it in place of the others."""
+        names = []
+        for _ in range(self.columns):
+            names.append(self._text())
+            kind = self._text()
+            if kind == "String":
+                self._skip_texts(self.rows)
+            elif kind == "LowCardinality(String)":
+                self._skip_texts(read_i64_le(self._block, self._skip(24) + 16))
+                self._skip(8 + 2 * self.rows)
+            elif kind.startswith(("Array(", "Map(")):
+                self._values(kind)
+            else:
+                self._skip((9 if kind.startswith(_NULLABLE) else 8) * self.rows)
+        return names
+
+    def _skip_texts(self, count: int) -> None:
+        for _ in range(count):
+            self._skip(self._size())
+
+    def _values(self, kind: str) -> list[Any]:
         if kind == "LowCardinality(String)":
-            return name, self._names()
+            return self._names()
         if kind == "String":
-            return name, [self._text() or None for _ in range(self.rows)]
+            return [self._text() or None for _ in range(self.rows)]
         if kind == "Array(String)":
-            return name, self._lists(self._ends())
+            return self._lists(self._ends())
         if kind == "Map(String, String)":
             ends = self._ends()
             keys, texts = self._lists(ends), self._lists(ends)
-            return name, [some and dict(zip(some, own, strict=True)) for some, own in zip(keys, texts, strict=True)]
-        return name, self._numbers(kind)
+            return [some and dict(zip(some, own, strict=True)) for some, own in zip(keys, texts, strict=True)]
+        return self._numbers(kind)
 
     def _size(self) -> int:
         size = shift = 0

@@ -96,10 +96,10 @@ class Store:
         with self.connection() as client:
             client.raw_insert(table, insert_block=json_lines, fmt="JSONEachRow")
 
-    def insert_columns(self, table: str, blocks: list[bytes]) -> None:
-        """Blocks in the Native format. Each may have other columns."""
+    def insert_columns(self, table: str, blocks: list[bytes], columns: list[str] | None = None) -> None:
+        """Blocks in the Native format. Each may have other columns, and any that is not in `columns` is skipped."""
         with self.connection() as client:
-            client.raw_insert(table, insert_block=(block for block in blocks), fmt="Native")
+            client.raw_insert(table, columns, insert_block=(block for block in blocks), fmt="Native")
 
     def insert_outputs(self, outputs: Iterable[Output]) -> None:
         """Events among them need their `event_id` and `arrived`."""

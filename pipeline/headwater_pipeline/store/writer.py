@@ -10,8 +10,10 @@ from xxhash import xxh3_64_hexdigest
 from headwater_pipeline.columns.reading import Reader
 from headwater_pipeline.metrics.pipeline import SINK_FAILURES, SINK_ROWS, SINK_STALLED
 from headwater_pipeline.rejects import set_aside
+from headwater_pipeline.store.rows import EVENTS_TABLE
 from headwater_pipeline.store.store import Store, StoreError
 from headwater_schemas.decoding import BadInput
+from headwater_schemas.event import Event
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,15 @@ _BAD_BLOCK = re.compile(
 )
 
 _Insert = Callable[[str, list[bytes]], None]
+
+
+def _given_fields(blocks: list[bytes]) -> list[str] | None:
+    """Most fields are in no event, and ClickHouse fills them in far less memory if it is told so."""
+    try:
+        given = {name for block in blocks for name in Reader(block).column_names()}
+    except (ValueError, IndexError, OverflowError):
+        return None
+    return [name for name in Event.__struct_fields__ if name in given] or None
 
 
 class Writer:
@@ -64,7 +75,7 @@ class Writer:
 
     def _insert_columns(self, table: str, blocks: list[bytes]) -> None:
         try:
-            self._store.insert_columns(table, blocks)
+            self._store.insert_columns(table, blocks, _given_fields(blocks) if table == EVENTS_TABLE else None)
             SINK_ROWS.labels(table).inc(sum(Reader(block).rows for block in blocks))
         except StoreError as error:
             if not _BAD_BLOCK.search(str(error)):
