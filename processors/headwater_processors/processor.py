@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Final, Protocol, TypeVar
 
 from headwater_schemas.event import Event
 from headwater_schemas.finding import Finding
@@ -11,6 +11,8 @@ from headwater_schemas.rules import Rules
 
 Output = Finding | Record | Event
 Input_contra = TypeVar("Input_contra", contravariant=True)
+# How many records are worth a call of `Placement.outlet`.
+OUTLET_BATCH: Final = 4
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,9 @@ class Placement:
 
     partition: int = 0
     owns: Callable[[str, str], bool] = lambda project, name: True
+    # In a long tick, a processor may hand over its records so far, to be encoded while they are in the CPU's cache.
+    # It gets back those that are left for `drain`.
+    outlet: Callable[[Sequence[Output]], list[Output]] | None = None
 
 
 class Processor(Protocol[Input_contra]):

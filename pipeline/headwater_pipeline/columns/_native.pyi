@@ -1,6 +1,6 @@
 """Built from `c/`. It can be imported only once `use_compiled` has succeeded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from confluent_kafka import Message
@@ -52,10 +52,15 @@ class Scanner:
     def block(self, number: int) -> bytes:
         """What waits there, which may be nothing. It is then empty."""
 
-def record_blocks(
-    records: Sequence[Record], layout: tuple[tuple[str, str], ...], size: int, to_json: Callable[[Any], bytes]
-) -> list[bytes]:
+class RecordBlocks:
     """`layout` names each field to store and its kind of column."""
+
+    def __init__(
+        self, kind: type, layout: tuple[tuple[str, str], ...], size: int, to_json: Callable[[Any], bytes], /
+    ) -> None: ...
+    def add(self, record: Record) -> None: ...
+    def take(self) -> list[bytes]:
+        """All that has been added since the last call."""
 
 def unseen_events(
     block: bytes,

@@ -1,7 +1,7 @@
-"""`EventReader` and `record_blocks`, done in C. Import this only in a process that `is_compiled`."""
+"""`EventReader` and `RecordBlocks`, done in C. Import this only in a process that `is_compiled`."""
 
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from typing import Any, get_args
 
 import msgspec
@@ -18,15 +18,11 @@ from headwater_schemas.record import Record
 _MAX_SHARED_NAMES = 8192
 # The very objects that the detectors compare with.
 _CONSTANTS = {name: name for name in map(sys.intern, (*get_args(EventType), "ok", "error"))}
-_LAYOUTS = {
-    kind: tuple((name, kind_name(make)) for name, make in layout.items() if name != NOT_STORED)
-    for kind, layout in LAYOUTS.items()
-}
-_to_json = msgspec.json.Encoder().encode
 
 
-def record_blocks(records: Sequence[Record], size: int) -> list[bytes]:
-    return _native.record_blocks(list(records), _LAYOUTS[type(records[0])], size, _to_json) if records else []
+def native_record_blocks(kind: type[Record], size: int) -> _native.RecordBlocks:
+    layout = tuple((name, kind_name(make)) for name, make in LAYOUTS[kind].items() if name != NOT_STORED)
+    return _native.RecordBlocks(kind, layout, size, msgspec.json.Encoder().encode)
 
 
 class NativeEventReader:

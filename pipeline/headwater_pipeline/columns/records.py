@@ -11,7 +11,7 @@ from headwater_schemas.drift import DriftPoints
 from headwater_schemas.record import Record
 from headwater_schemas.run import OpenRun, RunSummary
 
-LAYOUTS: Final[dict[type, Layout]] = {kind: layout_of(kind) for kind in (RunSummary, OpenRun, DriftPoints)}
+LAYOUTS: Final[dict[type[Record], Layout]] = {kind: layout_of(kind) for kind in (RunSummary, OpenRun, DriftPoints)}
 NOT_STORED: Final = "supersedes"
 
 
@@ -30,3 +30,18 @@ def record_blocks(records: Sequence[Record], size: int) -> list[bytes]:
             done += 1
         blocks.append(block.encode())
     return blocks
+
+
+class RecordBlocks:
+    """Gathers records for `record_blocks`. A compiled worker has the same in C, which writes each as it comes."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._records: list[Record] = []
+
+    def add(self, record: Record) -> None:
+        self._records.append(record)
+
+    def take(self) -> list[bytes]:
+        records, self._records = self._records, []
+        return record_blocks(records, self._size)

@@ -130,7 +130,7 @@ class Partition:
         self._publisher.publish(outputs, self.progress.next_offset)
 
     def apply(self, offset: int, envelope: Envelope | None, value: bytes) -> list[Output]:
-        """Process the next record, and send its outputs, which are also returned."""
+        """Process the next record, and send its outputs. Returns those that did not go early to `Publisher.encode`."""
         progress = self.progress
         progress.next_offset = offset + 1
         if envelope is None:
@@ -146,8 +146,7 @@ class Partition:
             outputs = self.work.take(events, progress.clock, digests)
         else:
             outputs = self.work.take(self._unseen(envelope, value), progress.clock)
-        if outputs:
-            self._publisher.publish(outputs, offset)
+        self._publisher.publish(outputs, offset)
         # Drift is in no hurry, and a tick to every partition is not free.
         if self.name == RUNS.name and (int(progress.clock) > int(before) or self._publisher.owes_tick()):
             self._publisher.pass_on(progress.clock)

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
-from headwater_pipeline.columns.records import LAYOUTS, record_blocks
+from headwater_pipeline.columns.records import LAYOUTS, RecordBlocks
 from headwater_pipeline.compiled import is_compiled
 from headwater_pipeline.kafka.envelope import (
     ARRAY,
@@ -28,6 +29,9 @@ from headwater_schemas.finding import Finding
 from headwater_schemas.record import Notice, Record, Rejected
 from headwater_schemas.run import RunSummary
 from headwater_schemas.span import Span
+
+if TYPE_CHECKING:
+    from headwater_pipeline.columns import _native
 
 # Under a broker's default limit, since a topic that was there before us may have it.
 RECORD_BYTES = 512 * 1024
@@ -66,23 +70,22 @@ def _without_graph(item: RunSummary | Notice) -> RunSummary | Notice:
     return replace(item, graph=[], parallel=[], critical_path=[]) if isinstance(item, RunSummary) else item
 
 
-def _arrays(items: Sequence[object], most: int = 128) -> Iterator[tuple[bytes, int]]:
-    """MessagePack arrays of at most RECORD_BYTES, or of one item, each with its length."""
-    for start in range(0, len(items), most):
-        some = items[start : start + most]
-        packed = _pack(some)
-        if len(packed) <= RECORD_BYTES or len(some) == 1:
-            yield packed, len(some)
-        else:
-            yield from _arrays(some, len(some) // 2)
+def _arrays(items: list[bytes]) -> Iterator[tuple[bytes, int]]:
+    """Items in MessagePack, as arrays of at most RECORD_BYTES or of one item, each with its length."""
+    start = size = 0
+    for end, item in enumerate(items, 1):
+        size += len(item)
+        if end == len(items) or size + len(items[end]) > RECORD_BYTES:
+            yield _pack([msgspec.Raw(each) for each in items[start:end]]), end - start
+            start, size = end, 0
 
 
-def _blocks(records: list[Record]) -> list[bytes]:
+def _record_blocks(kind: type[Record]) -> "RecordBlocks | _native.RecordBlocks":
     if not is_compiled():
-        return record_blocks(records, RECORD_BYTES)
-    from headwater_pipeline.columns import native
+        return RecordBlocks(RECORD_BYTES)
+    from headwater_pipeline.columns.native import native_record_blocks
 
-    return native.record_blocks(records, RECORD_BYTES)
+    return native_record_blocks(kind, RECORD_BYTES)
 
 
 class Publisher:
@@ -100,24 +103,40 @@ class Publisher:
         self._compact = compact
         self.last_stamp = 0
         self._unticked = 0
+        self._for_drift: dict[int, list[bytes]] = defaultdict(list)
+        self._blocks = {kind: _record_blocks(kind) for kind in LAYOUTS} if compact else {}
+        self._is_holding = False
+
+    def encode(self, outputs: Sequence[Output]) -> list[Output]:
+        """Keep the bulky outputs as bytes for the next `publish`, and return the others. It sends nothing."""
+        others: list[Output] = []
+        for output in outputs:
+            if isinstance(output, _FOR_DRIFT):
+                encoded = _pack(_without_graph(output)) if self._compact else _encode(output)
+                self._for_drift[partition_of(output.project, "", self._topics[BY_PROJECT].partitions)].append(encoded)
+            if isinstance(output, Record) and (blocks := self._blocks.get(type(output))):
+                blocks.add(output)
+            elif not isinstance(output, Notice):
+                others.append(output)
+        self._is_holding |= len(others) < len(outputs)
+        return others
 
     def publish(self, outputs: Sequence[Output], offset: int) -> None:
+        if not (outputs or self._is_holding):
+            return
+        others, self._is_holding = self.encode(outputs), False
         # From the offset, so that stamps still rise if a checkpoint is lost.
         self.last_stamp = max(self.last_stamp, offset << STAMP_BITS)
-        for_drift: dict[int, list[RunSummary | Notice]] = defaultdict(list)
-        events: list[bytes] = []
-        for output in outputs:
-            if isinstance(output, Finding):
-                owner = partition_of(output.project, "", self._topics[FINDINGS].partitions)
-                self._send(FINDINGS, owner, [_encode(output)], output.project.encode())
-            elif isinstance(output, _FOR_DRIFT):
-                for_drift[partition_of(output.project, "", self._topics[BY_PROJECT].partitions)].append(output)
-            elif isinstance(output, Event):
-                events.append(encode_event(output))
-        for owner, items in for_drift.items():
+        for finding in others:
+            if isinstance(finding, Finding):
+                owner = partition_of(finding.project, "", self._topics[FINDINGS].partitions)
+                self._send(FINDINGS, owner, [_encode(finding)], finding.project.encode())
+        for owner, items in self._for_drift.items():
             self._send_to_drift(owner, items)
+        self._for_drift.clear()
+        events = [encode_event(each) for each in others if isinstance(each, Event)]
         self._send(EVENTS, self._partition % self._topics[EVENTS].partitions, events, FROM_TRACES)
-        self._store([each for each in outputs if isinstance(each, Record)])
+        self._store([each for each in others if isinstance(each, Record)])
 
     def owes_tick(self) -> bool:
         """Whether the drift stage is holding enough summaries to be worth one."""
@@ -130,23 +149,21 @@ class Publisher:
         for partition in range(self._topics[BY_PROJECT].partitions):
             self._outbox.send(self._topics[BY_PROJECT].name, partition, b"", headers=headers)
 
-    def _send_to_drift(self, partition: int, items: list[RunSummary | Notice]) -> None:
+    def _send_to_drift(self, partition: int, items: list[bytes]) -> None:
         self._unticked += len(items)
         if not self._compact:
-            self._send(BY_PROJECT, partition, list(map(_encode, items)))
+            self._send(BY_PROJECT, partition, items)
             return
-        for block, count in _arrays([_without_graph(item) for item in items]):
+        for block, count in _arrays(items):
             headers = self._stamp(count, ARRAY).headers()
             self._outbox.send(self._topics[BY_PROJECT].name, partition, block, headers=headers)
 
     def _store(self, records: list[Record]) -> None:
         topic = self._topics[RESULTS]
-        for kind in LAYOUTS if self._compact else ():
-            if of_kind := [each for each in records if type(each) is kind]:
-                headers = Envelope(VERSION, table=of_kind[0].TABLE, format=COLUMNS).headers()
-                for block in _blocks(of_kind):
-                    self._outbox.send(topic.name, self._partition % topic.partitions, block, headers=headers)
-                records = [each for each in records if type(each) is not kind]
+        for kind, blocks in self._blocks.items():
+            for block in blocks.take():
+                headers = Envelope(VERSION, table=kind.TABLE, format=COLUMNS).headers()
+                self._outbox.send(topic.name, self._partition % topic.partitions, block, headers=headers)
         send_records(self._outbox, self._topics, records, self._partition)
 
     def _send(self, topic: str, partition: int, lines: list[bytes], key: bytes | None = None) -> None:

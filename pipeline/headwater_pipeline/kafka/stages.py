@@ -157,19 +157,23 @@ class FaustStages:
         def write(key: str, value: bytes | None) -> None:
             self.outbox.send(self._topics[changelog(stage)].name, place.partition, value, key=key.encode())
 
+        origin = self._topics[STAGE_INPUTS[stage]]
+        publisher = Publisher(self.outbox, self._topics, origin, place.partition, is_compiled())
         return Wiring(
             stage,
             place.partition,
-            self._work(stage, place.partition),
-            Publisher(self.outbox, self._topics, self._topics[STAGE_INPUTS[stage]], place.partition, is_compiled()),
+            self._work(stage, place.partition, publisher),
+            publisher,
             CheckpointTable(self._tables[stage].data.data, place.partition, write, self.outbox.delivered),
             FaustLog(self._app, self._offsets, place),
             self.outbox.delivered,
         )
 
-    def _work(self, stage: str, partition: int) -> Work:
+    def _work(self, stage: str, partition: int, publisher: Publisher) -> Work:
         partitions = self._topics[STAGE_INPUTS[stage]].partitions
-        placement = Placement(partition, lambda project, name: partition_of(project, name, partitions) == partition)
+        placement = Placement(
+            partition, lambda project, name: partition_of(project, name, partitions) == partition, publisher.encode
+        )
         for spec in STAGES:
             if spec.name == stage:
                 return Detecting(Stage(spec, placement, on_error=count_detector_error))

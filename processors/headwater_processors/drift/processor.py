@@ -11,7 +11,7 @@ from headwater_processors.drift.state import Project, Track
 from headwater_processors.drift.watch import SERIES_CAP, Watch
 from headwater_processors.drift.window import Context
 from headwater_processors.findings import FindingBook
-from headwater_processors.processor import Output, Placement
+from headwater_processors.processor import OUTLET_BATCH, Output, Placement
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.event import Event
 from headwater_schemas.record import Notice, Record
@@ -49,6 +49,8 @@ class DriftProcessor:
         self._rules = parse_rules({})
         self._records: list[Record] = []
         self._watches: dict[str, Watch] = {}
+        self._outlet = placement.outlet if placement else None
+        self._left_by_outlet: list[Output] = []
 
     def configure(self, rules: Rules, since: float | None) -> None:
         self._rules = rules
@@ -83,9 +85,8 @@ class DriftProcessor:
             Incidents(Context(project, self._rules.drift), self._state.book, now).review_all()
 
     def drain(self) -> list[Output]:
-        if not self._records and not self._state.book.outbox:
-            return []
-        outputs: list[Output] = [*self._records, *self._state.book.drain()]
+        outputs, self._left_by_outlet = self._left_by_outlet, []
+        outputs += [*self._records, *self._state.book.drain()]
         self._records.clear()
         return outputs
 
@@ -121,6 +122,9 @@ class DriftProcessor:
                     before = watch.project.series
                     watch.observe(run, max(at, run.arrived), MAX_SERIES - state.series)
                     state.series += watch.project.series - before
+                if self._outlet and len(self._records) >= OUTLET_BATCH:
+                    self._left_by_outlet += self._outlet(self._records)
+                    self._records.clear()
             if not held:
                 state.held.pop(project, None)
 

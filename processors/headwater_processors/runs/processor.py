@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Final
 
-from headwater_processors.processor import Output, Placement
+from headwater_processors.processor import OUTLET_BATCH, Output, Placement
 from headwater_processors.runs import approvals, ending, goals, waits
 from headwater_processors.runs.archive import unpack
 from headwater_processors.runs.blocks import ADDERS, MAX_BLOCKS
@@ -63,6 +63,8 @@ class RunsProcessor:
         where = f"_in_partition_{placement.partition}" if placement.partition else ""
         self._runs_cap, self._blocks_cap = f"open_runs{where}", f"blocks_of_calls{where}"
         self._state = RunsState()
+        self._outlet = placement.outlet
+        self._left_by_outlet: list[Output] = []
         self.configure(parse_rules({}), None)
 
     def configure(self, rules: Rules, since: float | None) -> None:
@@ -94,6 +96,9 @@ class RunsProcessor:
         if state.wakes.any_due(now):
             for _, key in state.wakes.pop_due(now):
                 self._wake(key, state.runs[key], now, now - self._lateness)
+                if self._outlet and len(self._judge.outputs) >= OUTLET_BATCH:
+                    self._left_by_outlet += self._outlet(self._judge.outputs)
+                    self._judge.outputs = []
             if state.capped and len(state.runs) < 0.9 * MAX_OPEN_RUNS:
                 while state.capped:
                     state.book.resolve_cap(state.capped.pop(), self._runs_cap, now)
@@ -120,7 +125,8 @@ class RunsProcessor:
             state.wakes.cancel(key)
 
     def drain(self) -> list[Output]:
-        outputs, self._judge.outputs = self._judge.outputs, []
+        outputs = self._left_by_outlet + self._judge.outputs
+        self._left_by_outlet, self._judge.outputs = [], []
         if self._state.book.outbox:
             outputs += self._state.book.drain()
         return outputs

@@ -30,7 +30,6 @@ static PyModuleDef definition = {
     .m_name = "headwater_pipeline.columns._native",
     .m_size = -1,
     .m_methods = (PyMethodDef[]){
-        {"record_blocks", record_blocks, METH_VARARGS, NULL},
         {"unseen_events", unseen_events, METH_VARARGS, NULL},
         {NULL, NULL, 0, NULL},
     },
@@ -38,7 +37,7 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition), *name = module ? PyModule_GetNameObject(module) : NULL;
-    if (name == NULL || PyModule_AddType(module, &ScannerType) < 0)
+    if (name == NULL || PyModule_AddType(module, &ScannerType) < 0 || PyModule_AddType(module, &RecordBlocksType) < 0)
         Py_CLEAR(module);
     else
         hash_seed = PyObject_Hash(name);

@@ -1,6 +1,6 @@
 /* Records in blocks, as `records.py` writes them. Each function returns -1 or NULL with an exception set. */
 
-static int is_a(PyObject *value, PyTypeObject *type) {
+static inline int is_a(PyObject *value, PyTypeObject *type) {
     if (PyObject_TypeCheck(value, type))
         return 1;
     PyErr_Format(PyExc_TypeError, "expected %s, not %s", type->tp_name, Py_TYPE(value)->tp_name);
@@ -105,57 +105,99 @@ static inline int put_value(Block *block, size_t place, PyObject *value, PyObjec
     }
 }
 
-static int describe_columns(Block *block, PyObject *layout, PyTypeObject *type, Py_ssize_t *offsets) {
+typedef struct {
+    PyObject_HEAD
+    Block block;
+    Py_ssize_t offsets[MAX_COLUMNS], size;
+    PyTypeObject *type;
+    PyObject *arguments, *to_json, *full;
+} RecordBlocks;
+
+static PyObject *spoiled(void) { return PyErr_Format(PyExc_ValueError, "an earlier record could not be written"); }
+
+static int end_block(RecordBlocks *self) {
+    PyObject *bytes = block_take(&self->block);
+    int failed = bytes == NULL || PyList_Append(self->full, bytes) < 0;
+    Py_XDECREF(bytes);
+    return -failed;
+}
+
+static PyObject *records_add(RecordBlocks *self, PyObject *record) {
+    Block *block = &self->block;
+    if (self->size < 0)
+        return spoiled();
+    if (!is_a(record, self->type))
+        return NULL;
     for (size_t place = 0; place < block->column_count; place++) {
+        PyObject *value = SLOT(record, self->offsets[place]);
+        if (value && value != Py_None && put_value(block, place, value, self->to_json) < 0) {
+            /* Half a row would spoil the block, so nothing more is taken or given. */
+            self->size = -1;
+            return NULL;
+        }
+    }
+    block->rows++;
+    return block_is_full(block, self->size) && end_block(self) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *records_take(RecordBlocks *self, PyObject *unused) {
+    PyObject *full = self->full, *empty;
+    if (self->size < 0)
+        return spoiled();
+    if ((self->block.rows && end_block(self) < 0) || (empty = PyList_New(0)) == NULL)
+        return NULL;
+    self->full = empty;
+    return full;
+}
+
+static int describe_columns(RecordBlocks *self, PyObject *layout) {
+    if (PyTuple_GET_SIZE(layout) > MAX_COLUMNS)
+        return PyErr_Format(PyExc_ValueError, "a block has over %d columns", MAX_COLUMNS), -1;
+    block_init(&self->block, PyTuple_GET_SIZE(layout));
+    for (size_t place = 0; place < self->block.column_count; place++) {
+        Column *column = self->block.columns + place;
         PyObject *name;
         const char *kind_name;
         int kind;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(layout, place), "Us", &name, &kind_name) || (kind = kind_named(kind_name)) < 0 ||
-            span_of_str(name, &block->columns[place].name) < 0 || (offsets[place] = slot_offset(type, name)) < 0)
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(layout, place), "Us", &name, &kind_name) ||
+            (kind = kind_named(kind_name)) < 0 || span_of_str(name, &column->name) < 0 ||
+            (self->offsets[place] = slot_offset(self->type, name)) < 0)
             return -1;
-        block->columns[place].kind = kind;
+        column->kind = kind;
     }
     return 0;
 }
 
-static int put_records(Block *block, PyObject *records, PyObject *layout, size_t size, PyObject *to_json, PyObject *blocks) {
-    PyTypeObject *type = Py_TYPE(PyList_GET_ITEM(records, 0));
-    Py_ssize_t offsets[MAX_COLUMNS];
-    if (describe_columns(block, layout, type, offsets) < 0)
-        return -1;
-    for (Py_ssize_t at = 0; at < PyList_GET_SIZE(records); at++) {
-        PyObject *record = PyList_GET_ITEM(records, at);
-        if (!is_a(record, type))
-            return -1;
-        for (size_t place = 0; place < block->column_count; place++) {
-            PyObject *value = SLOT(record, offsets[place]);
-            if (value && value != Py_None && put_value(block, place, value, to_json) < 0)
-                return -1;
-        }
-        block->rows++;
-        if (block_is_full(block, size) || at + 1 == PyList_GET_SIZE(records)) {
-            PyObject *bytes = block_take(block);
-            int failed = bytes == NULL || PyList_Append(blocks, bytes) < 0;
-            Py_XDECREF(bytes);
-            if (failed)
-                return -1;
-        }
-    }
-    return 0;
-}
-
-static PyObject *record_blocks(PyObject *module, PyObject *arguments) {
-    PyObject *records, *layout, *to_json;
-    Py_ssize_t size;
-    Block block;
-    if (!PyArg_ParseTuple(arguments, "O!O!nO", &PyList_Type, &records, &PyTuple_Type, &layout, &size, &to_json))
+static PyObject *records_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    RecordBlocks *self = (RecordBlocks *)type->tp_alloc(type, 0);
+    PyObject *layout;
+    if (self == NULL)
         return NULL;
-    if (PyTuple_GET_SIZE(layout) > MAX_COLUMNS)
-        return PyErr_Format(PyExc_ValueError, "a block has over %d columns", MAX_COLUMNS);
-    PyObject *blocks = PyList_New(0);
-    block_init(&block, PyTuple_GET_SIZE(layout));
-    if (blocks && PyList_GET_SIZE(records) && put_records(&block, records, layout, size, to_json, blocks) < 0)
-        Py_CLEAR(blocks);
-    block_free(&block);
-    return blocks;
+    self->arguments = Py_NewRef(arguments);
+    if (!PyArg_ParseTuple(arguments, "O!O!nO", &PyType_Type, &self->type, &PyTuple_Type, &layout, &self->size,
+                          &self->to_json) ||
+        describe_columns(self, layout) < 0 || (self->full = PyList_New(0)) == NULL)
+        Py_CLEAR(self);
+    return (PyObject *)self;
 }
+
+static void records_free(RecordBlocks *self) {
+    block_free(&self->block);
+    Py_XDECREF(self->arguments);
+    Py_XDECREF(self->full);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject RecordBlocksType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "headwater_pipeline.columns._native.RecordBlocks",
+    .tp_basicsize = sizeof(RecordBlocks),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = records_new,
+    .tp_dealloc = (destructor)records_free,
+    .tp_methods = (PyMethodDef[]){
+        {"add", (PyCFunction)records_add, METH_O, NULL},
+        {"take", (PyCFunction)records_take, METH_NOARGS, NULL},
+        {NULL, NULL, 0, NULL},
+    },
+};
