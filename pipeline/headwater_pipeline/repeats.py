@@ -32,10 +32,20 @@ class _Digests:
     def __init__(self, packed: bytes = b"") -> None:
         self.packed = BytesWriter()
         self.packed.write(packed)
+        # Kept only so that the C compiler cannot leave out the loads in `fetch`.
+        self._fetched: i64 = 0
         self._lay_out()
 
     def size(self) -> int:
         return len(self.packed) // 8
+
+    def fetch(self, digests: bytes) -> None:
+        """Bring their slots into the cache. With no branch between the loads, the CPU makes many at once."""
+        slots, bits = self._slots, self._fetched
+        last: i64 = len(slots) - 1
+        for place in range(i64(len(digests) // 8)):
+            bits ^= slots[read_i64_be(digests, 8 * place) & last]
+        self._fetched = bits
 
     def has(self, digest: i64) -> bool:
         return self._slots[self._place(digest)] == digest
@@ -83,6 +93,9 @@ class Repeats:
             self._older, self._recent = self._recent, _Digests()
             self._rotate_at = events[0].arrived + WINDOW_SECONDS
         recent, older, fresh = self._recent, self._older, []
+        if digests is not None:
+            older.fetch(digests)
+            recent.fetch(digests)
         for place, event in enumerate(events):
             if digests is not None:
                 digest = read_i64_be(digests, 8 * place)

@@ -3,15 +3,13 @@
 import logging
 import math
 import pkgutil
-from bisect import bisect_right
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 
+from headwater_pipeline.holding import Held
 from headwater_processors.processor import Output, Placement, Processor
 from headwater_schemas.event import Event
 from headwater_schemas.record import Notice
@@ -28,7 +26,6 @@ HEALTHY_CLOCK_DELAY = 30.0
 MAX_HELD = 200_000
 # If a detector raises, it loses at most the rest of one such slice.
 _SLICE = 256
-_arrival = attrgetter("arrived")
 
 
 @dataclass(frozen=True)
@@ -78,9 +75,7 @@ class Stage:
     ) -> None:
         self.spec = spec
         self.clock = 0.0
-        # Each offer, in order of arrival. Under lag most wait through many ticks, which then need not touch them.
-        self._held: list[list[Any]] = []
-        self._held_count = 0
+        self._held = Held()
         self._on_error = on_error
         self._detectors: dict[str, Processor[Any]] = {
             name: pkgutil.resolve_name(f"headwater_processors.{path}")(placement)
@@ -93,19 +88,19 @@ class Stage:
             detector.configure(rules, since)
 
     def offer(self, items: list[Any]) -> None:
-        self._hold([item for item in items if item.type != "recording"] if self.spec is RUNS else items)
+        self._held.add(items, "recording" if self.spec is RUNS else None)
 
     def advance(self, now: float) -> list[Output]:
         """Everything that arrived up to `now` has been offered: process it, and fire the timers."""
-        overflow = self._held_count // 2 if self._held_count > MAX_HELD else 0
+        overflow = self._held.count // 2 if self._held.count > MAX_HELD else 0
         if now <= self.clock and not overflow:
             return []
         if overflow:
-            everything = self._take(math.inf)
-            self._hold(everything[overflow:])
+            everything = self._held.take(math.inf)
+            self._held.add(everything[overflow:])
             self._process(everything[:overflow])
-        if self._held:
-            self._process(self._take(now))
+        if self._held.count:
+            self._process(self._held.take(now))
         if now <= self.clock:
             return self.drain()
         self.clock = now
@@ -118,7 +113,7 @@ class Stage:
 
     def finish(self) -> list[Output]:
         """No more input will come."""
-        self._process(self._take(math.inf))
+        self._process(self._held.take(math.inf))
         for detector in self._detectors.values():
             detector.finish(self.clock)
         return self.drain()
@@ -131,34 +126,15 @@ class Stage:
 
     def snapshot(self) -> StageState:
         detectors = {name: detector.snapshot() for name, detector in self._detectors.items()}
-        return StageState(self.clock, msgspec.msgpack.encode([*chain.from_iterable(self._held)]), detectors)
+        return StageState(self.clock, msgspec.msgpack.encode(self._held.items()), detectors)
 
     def restore(self, state: StageState) -> None:
         """A detector that is newer than the checkpoint starts empty."""
         self.clock = state.clock
-        self._hold(msgspec.msgpack.decode(state.held, type=list[self.spec.item_type]))  # type: ignore[name-defined]
+        self._held.add(msgspec.msgpack.decode(state.held, type=list[self.spec.item_type]))  # type: ignore[name-defined]
         for name, detector in self._detectors.items():
             if name in state.detectors:
                 detector.restore(state.detectors[name])
-
-    def _hold(self, items: list[Any]) -> None:
-        if items:
-            self._held.append(sorted(items, key=_arrival))
-            self._held_count += len(items)
-
-    def _take(self, now: float) -> list[Any]:
-        """What arrived up to `now`, in that order, and otherwise in the order that it was offered."""
-        due: list[Any] = []
-        merged = False
-        for offer in self._held:
-            if offer[0].arrived <= now:
-                count = bisect_right(offer, now, key=_arrival)
-                merged = merged or bool(due and due[-1].arrived > offer[0].arrived)
-                due += offer[:count]
-                del offer[:count]
-        self._held = [offer for offer in self._held if offer]
-        self._held_count -= len(due)
-        return sorted(due, key=_arrival) if merged else due
 
     def _process(self, due: list[Any]) -> None:
         due.reverse()

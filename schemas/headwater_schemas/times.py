@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 # Anything smaller is more likely a counter or a packed date than a time before March 1973.
@@ -39,6 +40,7 @@ def _from_iso(text: str) -> float:
     return seconds
 
 
+@lru_cache(maxsize=64)
 def iso(seconds: float) -> str:
     """ISO 8601 in UTC with milliseconds, which sorts as text."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

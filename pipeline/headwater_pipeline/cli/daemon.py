@@ -1,8 +1,10 @@
 """What `serve` and `worker` share."""
 
 import argparse
+import ctypes
 import gc
 import logging
+import platform
 from pathlib import Path
 
 from headwater_pipeline.cli.common import CommandError, add_setting
@@ -10,6 +12,7 @@ from headwater_pipeline.kafka.config import DEFAULT_PARTITIONS, KafkaConfig
 from headwater_pipeline.rules_watcher import RulesWatcher
 from headwater_schemas.rules import RulesError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # What a new broker, a rebalance, a busy moment and a retry look like. Trouble that lasts is reported by us.
 _ROUTINE = (
     "GroupCoordinatorNotAvailable",
@@ -69,4 +72,13 @@ def prepare_daemon() -> None:
     logging.getLogger("headwater_pipeline").setLevel(logging.INFO)
     # Detectors keep many small objects with no cycles. By default the collector would walk them constantly.
     gc.freeze()
-    gc.set_threshold(500_000, 20, 100)
+    gc.set_threshold(1_000_000, 20, 100)
+    _keep_freed_buffers()
+
+
+def _keep_freed_buffers() -> None:
+    """glibc would hand each large buffer back to the kernel, and fault the next one in page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 1024 * 1024)
+        mallopt(_M_TRIM_THRESHOLD, 128 * 1024 * 1024)

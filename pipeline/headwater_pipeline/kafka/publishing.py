@@ -23,11 +23,12 @@ from headwater_pipeline.kafka.outbox import Outbox
 from headwater_pipeline.kafka.topics import BY_PROJECT, EVENTS, FINDINGS, REJECTED, RESULTS, SPANS, Topic
 from headwater_pipeline.store.rows import rows_by_table
 from headwater_processors.processor import Output
+from headwater_schemas.drift import DriftPoints
 from headwater_schemas.encoding import encode_event, joined_lines
 from headwater_schemas.event import Event
 from headwater_schemas.finding import Finding
 from headwater_schemas.record import Notice, Record, Rejected
-from headwater_schemas.run import RunSummary
+from headwater_schemas.run import OpenRun, RunSummary
 from headwater_schemas.span import Span
 
 if TYPE_CHECKING:
@@ -65,9 +66,9 @@ def send_spans(outbox: Outbox, topics: dict[str, Topic], spans: Iterable[Span]) 
         outbox.send(topics[SPANS].name, outbox.mark() % topics[SPANS].partitions, block)
 
 
-def _without_graph(item: RunSummary | Notice) -> RunSummary | Notice:
+def _without_graph(summary: RunSummary) -> RunSummary:
     """The drift stage reads no graph, and that is a third of a summary."""
-    return replace(item, graph=[], parallel=[], critical_path=[]) if isinstance(item, RunSummary) else item
+    return replace(summary, graph=[], parallel=[], critical_path=[])
 
 
 def _arrays(items: list[bytes]) -> Iterator[tuple[bytes, int]]:
@@ -108,15 +109,19 @@ class Publisher:
         self._is_holding = False
 
     def encode(self, outputs: Sequence[Output]) -> list[Output]:
-        """Keep the bulky outputs as bytes for the next `publish`, and return the others. It sends nothing."""
+        """The outlet for processors. What it does not return waits as bytes for the next `publish`."""
+        if not self._compact:
+            return list(outputs)
         others: list[Output] = []
         for output in outputs:
-            if isinstance(output, _FOR_DRIFT):
-                encoded = _pack(_without_graph(output)) if self._compact else _encode(output)
-                self._for_drift[partition_of(output.project, "", self._topics[BY_PROJECT].partitions)].append(encoded)
-            if isinstance(output, Record) and (blocks := self._blocks.get(type(output))):
-                blocks.add(output)
-            elif not isinstance(output, Notice):
+            if isinstance(output, RunSummary):
+                self._queue_for_drift(output.project, _pack(_without_graph(output)))
+                self._blocks[RunSummary].add(output)
+            elif type(output) is DriftPoints or type(output) is OpenRun:
+                self._blocks[type(output)].add(output)
+            elif isinstance(output, Notice):
+                self._queue_for_drift(output.project, _pack(output))
+            else:
                 others.append(output)
         self._is_holding |= len(others) < len(outputs)
         return others
@@ -127,10 +132,12 @@ class Publisher:
         others, self._is_holding = self.encode(outputs), False
         # From the offset, so that stamps still rise if a checkpoint is lost.
         self.last_stamp = max(self.last_stamp, offset << STAMP_BITS)
-        for finding in others:
-            if isinstance(finding, Finding):
-                owner = partition_of(finding.project, "", self._topics[FINDINGS].partitions)
-                self._send(FINDINGS, owner, [_encode(finding)], finding.project.encode())
+        for output in others:
+            if isinstance(output, Finding):
+                owner = partition_of(output.project, "", self._topics[FINDINGS].partitions)
+                self._send(FINDINGS, owner, [_encode(output)], output.project.encode())
+            elif isinstance(output, _FOR_DRIFT):
+                self._queue_for_drift(output.project, _encode(output))
         for owner, items in self._for_drift.items():
             self._send_to_drift(owner, items)
         self._for_drift.clear()
@@ -148,6 +155,9 @@ class Publisher:
         headers = Envelope(VERSION, clocks={self._partition: clock}, sources=self._sources).headers()
         for partition in range(self._topics[BY_PROJECT].partitions):
             self._outbox.send(self._topics[BY_PROJECT].name, partition, b"", headers=headers)
+
+    def _queue_for_drift(self, project: str, item: bytes) -> None:
+        self._for_drift[partition_of(project, "", self._topics[BY_PROJECT].partitions)].append(item)
 
     def _send_to_drift(self, partition: int, items: list[bytes]) -> None:
         self._unticked += len(items)

@@ -8,6 +8,7 @@ import math
 from typing import TYPE_CHECKING, Final
 
 from librt.strings import BytesWriter, read_f64_le, write_f64_le
+from mypy_extensions import i64
 
 from headwater_processors.drift.measures import ROUTE, Row
 from headwater_schemas.drift import POSITION
@@ -46,7 +47,7 @@ def _move(series: "Series", value: float) -> float:
         series.constant = None
     table = series.table or _tabulate(series)
     # The steps of the bin below each cut come before it, and the last cut is infinite.
-    at = 0
+    at: i64 = 0
     while read_f64_le(table, at + 16) < value:
         at += 24
     risen, fallen = series.rise, series.fall
@@ -80,6 +81,9 @@ def known_values(runs: list[int], rows: list[KeptRow], index: int) -> tuple[list
     """The runs whose row has a value at `index`, and those values."""
     known_runs, values = [], []
     for run, row in zip(runs, rows):  # noqa: B905
+        # Many metrics never have a value, and are asked for again and again.
+        if isinstance(row, bytes) and math.isnan(read_f64_le(row, 8 * index)):
+            continue
         if (value := value_at(row, index)) is not None:
             known_runs.append(run)
             values.append(value)

@@ -5,17 +5,48 @@ from typing import Final
 
 from headwater_schemas.drift import POSITION
 from headwater_schemas.finding import finding_key
-from headwater_schemas.run import AgentFigures, RunSummary
+from headwater_schemas.run import AgentFigures, HandoffFigures, RunSummary
 
 Row = list[float | None]
 ROUTE: Final = "route"
 _WRITTEN: Final = POSITION["agent"]["output_tokens"]
 _READ: Final = POSITION["agent"]["input_tokens"]
+_KNOWN_AGENTS: Final = 2048
+_KNOWN_RECEIVERS: Final = 16
 
 
 @lru_cache(maxsize=16384)
 def component_key(kind: str, *names: str) -> str:
     return finding_key(kind, *names)
+
+
+class _Keys:
+    """The keys of one agent's components. Every run asks for them again."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self.own = name, component_key("agent", name)
+        self._pairs: dict[str, tuple[str, str]] = {}
+
+    def towards(self, receiver: str) -> tuple[str, str]:
+        """Those of the handoff and of the choice."""
+        pair = self._pairs.get(receiver)
+        if pair is None:
+            pair = component_key("handoff", self._name, receiver), component_key("choice", self._name, receiver)
+            if len(self._pairs) < _KNOWN_RECEIVERS:
+                self._pairs[receiver] = pair
+        return pair
+
+
+_KEYS: Final[dict[str, _Keys]] = {}
+
+
+def _keys_of(name: str) -> _Keys:
+    keys = _KEYS.get(name)
+    if keys is None:
+        if len(_KEYS) >= _KNOWN_AGENTS:
+            _KEYS.clear()
+        keys = _KEYS[name] = _Keys(name)
+    return keys
 
 
 def route_shape(run: RunSummary) -> list[str]:
@@ -27,40 +58,51 @@ def measure(run: RunSummary, receivers: dict[str, list[str]], usual_route: list[
     """`receivers` lists whom each agent has ever handed to, so that a handoff not taken counts as a zero."""
     if run.block:
         return {component_key("agent", name): _block_row(agent) for name, agent in run.agents.items()}
-    agents = run.agents
-    tokens = [(agent.input_tokens or 0) + (agent.output_tokens or 0) for agent in agents.values()]
-    total = sum(tokens) if len(agents) > 1 else 0
+    agents, total, most = run.agents, 0, 0
+    for agent in agents.values() if len(agents) > 1 else ():
+        tokens = _tokens(agent)
+        total += tokens
+        most = tokens if tokens > most else most
     rows: dict[str, Row] = {}
-    by_agent: dict[str, Row] = {}
-    for place, (name, agent) in enumerate(agents.items()):
-        row = _agent_row(agent, agent.turns or 1, tokens[place] / total if total else None)
-        rows[component_key("agent", name)] = by_agent[name] = row
-    taken: dict[tuple[str, str], int] = {}
+    for name, agent in agents.items():
+        rows[_keys_of(name).own] = _agent_row(agent, agent.turns or 1, _tokens(agent) / total if total else None)
+    taken: dict[str, int] = {}
     shape = []
     for handoff in run.handoffs:
-        sender, receiver = handoff.sender, handoff.receiver
-        count = taken[sender, receiver] = handoff.count or 1
-        payload = None if handoff.payload_tokens is None else handoff.payload_tokens / count
-        written = by_agent[sender][_WRITTEN] if sender in by_agent else None
-        read = by_agent[receiver][_READ] if receiver in by_agent else None
-        key = component_key("handoff", sender, receiver)
+        sender, receiver = _keys_of(handoff.sender), handoff.receiver
+        key, choice = sender.towards(receiver)
+        count = taken[choice] = handoff.count or 1
         shape.append(key)
-        rows[key] = [
-            payload,
-            payload / written if written and payload is not None else None,
-            read / written if written and read else None,
-            None if handoff.wait_ms is None else handoff.wait_ms / count,
-            float(count),
-        ]
+        rows[key] = _handoff_row(handoff, count, rows.get(sender.own), rows.get(_keys_of(receiver).own))
     for name, agent in agents.items():
         # A turn that failed chose nothing.
-        if name in receivers and not agent.failed_turns:
-            for other in receivers[name]:
-                count, turns = taken.get((name, other), 0), agent.turns or 1
-                rows[component_key("choice", name, other)] = [count / turns if count < turns else 1.0]
-    usual = None if usual_route is None else float(sorted(shape) == usual_route)
-    rows[ROUTE] = _route_row(run, usual, sum(taken.values()) - len(taken), max(tokens) / total if total else None)
+        if (others := receivers.get(name)) and not agent.failed_turns:
+            sender, turns = _keys_of(name), agent.turns or 1
+            for other in others:
+                choice = sender.towards(other)[1]
+                count = taken.get(choice, 0)
+                rows[choice] = [count / turns if count < turns else 1.0]
+    shape.sort()
+    usual = None if usual_route is None else 1.0 if shape == usual_route else 0.0
+    rows[ROUTE] = _route_row(run, usual, sum(taken.values()) - len(taken), most / total if total else None)
     return rows
+
+
+def _tokens(agent: AgentFigures) -> int:
+    return (agent.input_tokens or 0) + (agent.output_tokens or 0)
+
+
+def _handoff_row(handoff: HandoffFigures, count: int, sender: Row | None, receiver: Row | None) -> Row:
+    payload = None if handoff.payload_tokens is None else handoff.payload_tokens / count
+    written = None if sender is None else sender[_WRITTEN]
+    read = None if receiver is None else receiver[_READ]
+    return [
+        payload,
+        payload / written if written and payload is not None else None,
+        read / written if written and read else None,
+        None if handoff.wait_ms is None else handoff.wait_ms / count,
+        float(count),
+    ]
 
 
 def _agent_row(agent: AgentFigures, turns: int, token_share: float | None) -> Row:

@@ -59,7 +59,7 @@ class DriftProcessor:
     def process(self, items: Sequence[RunSummary | Notice]) -> None:
         state = self._state
         for item in items:
-            if isinstance(item, Notice):
+            if not isinstance(item, RunSummary):
                 self._notice(item)
             elif item.revision == 1 and item.outcome != "unfinished":
                 state.received += 1

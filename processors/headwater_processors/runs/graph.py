@@ -206,7 +206,10 @@ def _last_chain(turns: list[Turn], members: list[int]) -> list[int]:
     chain: list[int] = []
     choices: list[int] | tuple[int, ...] = members
     while choices:
-        index = choices[0] if len(choices) == 1 else max([(turns[each].ended_at, each) for each in choices])[1]
+        index, latest = -1, -math.inf
+        for each in choices:
+            if (ended := turns[each].ended_at) > latest or (ended == latest and each > index):
+                index, latest = each, ended
         chain.append(index)
         choices = turns[index].after
     return chain

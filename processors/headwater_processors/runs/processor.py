@@ -14,8 +14,8 @@ from headwater_processors.runs.checkpointed import RunsState
 from headwater_processors.runs.clocks import TOLERANCE_SECONDS, on_run_clock
 from headwater_processors.runs.folding import fold
 from headwater_processors.runs.judge import HISTORIC_SECONDS, Judge
-from headwater_processors.runs.state import NOT_OF_A_RUN, Run, begin_run
-from headwater_processors.runs.summary import announce, summarize
+from headwater_processors.runs.state import NOT_OF_A_RUN, Draft, Run, begin_run
+from headwater_processors.runs.summary import announce, complete, published, summarize
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.event import Event
 from headwater_schemas.record import Notice
@@ -125,7 +125,9 @@ class RunsProcessor:
             state.wakes.cancel(key)
 
     def drain(self) -> list[Output]:
-        outputs = self._left_by_outlet + self._judge.outputs
+        outputs = [
+            published(each) if type(each) is Draft else each for each in self._left_by_outlet + self._judge.outputs
+        ]
         self._left_by_outlet, self._judge.outputs = [], []
         if self._state.book.outbox:
             outputs += self._state.book.drain()
@@ -173,9 +175,9 @@ class RunsProcessor:
                 state.book.report_cap(event.project, self._runs_cap, MAX_OPEN_RUNS, event.arrived)
             return None
         if packed := state.archive.take(key):
-            run, published = unpack(packed), summarize(unpack(packed))
+            run, earlier = unpack(packed), summarize(unpack(packed))
             run.summary.revision += 1
-            run.summary.supersedes = published
+            run.summary.supersedes = earlier
         elif (ended := state.archive.ended_at(key)) and (event.type != "run_start" or event.ts <= ended):
             return None
         else:
@@ -208,7 +210,8 @@ class RunsProcessor:
         judge, lateness, pending = self._judge, self._lateness, run.pending
         # A timer set to `arrived + lateness` must find that event ripe, however the floats round.
         horizon += 1e-6
-        if ripe := bisect_right(pending, horizon, key=_ARRIVED):
+        is_all_ripe = not pending or pending[-1].arrived <= horizon
+        if ripe := len(pending) if is_all_ripe else bisect_right(pending, horizon, key=_ARRIVED):
             judge.at = min(now, pending[ripe - 1].arrived + lateness)
             self._release(run, ripe)
         end = run.end
@@ -266,7 +269,7 @@ class RunsProcessor:
             self._linger(key, run, at)
         state.archive.put(key, run, at)
         summary.supersedes = superseded
-        self._judge.outputs.append(summarize(run))
+        self._judge.outputs.append(complete(run))
 
     def _linger(self, key: str, run: Run, at: float) -> None:
         """Have the run's findings resolve some time after its end."""

@@ -7,7 +7,7 @@ from headwater_processors.runs.figures import add_up
 from headwater_processors.runs.folding import fold
 from headwater_processors.runs.graph import draw
 from headwater_processors.runs.judge import Judge
-from headwater_processors.runs.state import NOT_OF_A_RUN, Run, begin_run
+from headwater_processors.runs.state import NOT_OF_A_RUN, Draft, Run, begin_run
 from headwater_schemas.event import Event
 from headwater_schemas.rules import parse_rules
 from headwater_schemas.run import HandoffFigures, OpenRun, RunSummary, Turn
@@ -30,6 +30,15 @@ def announce(run: Run, now: float) -> OpenRun:
 
 def summarize(run: Run) -> RunSummary:
     """This uses up the run: the summary is built in place."""
+    return published(complete(run))
+
+
+def published(draft: Draft) -> RunSummary:
+    """The same, but its JSON has every field, which a table needs."""
+    return RunSummary(**asdict(draft))
+
+
+def complete(run: Run) -> Draft:
     summary, agents = run.summary, run.summary.agents
     if run.end:
         summary.ended_at = max(run.end.ts, summary.started_at)
@@ -49,7 +58,7 @@ def summarize(run: Run) -> RunSummary:
     summary.handoffs = list(run.handoffs.values()) or (_infer_handoffs(summary) if len(agents) > 1 else [])
     unhandled = run.failed_tools or run.failed_verification
     summary.recovered = summary.troubled and summary.outcome == "ok" and not unhandled
-    return RunSummary(**asdict(summary))
+    return summary
 
 
 def summarize_events(run_id: str, events: list[Event]) -> RunSummary:

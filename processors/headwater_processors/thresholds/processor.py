@@ -58,7 +58,7 @@ class ThresholdProcessor:
 
     def process(self, items: Sequence[RunSummary | Notice]) -> None:
         for item in items:
-            if isinstance(item, Notice):
+            if not isinstance(item, RunSummary):
                 if item.event.type == "accept" and (item.event.id or "").startswith(EVENT_ID_PREFIX):
                     self._define(item)
             elif item.project in self._state.projects and item.revision == 1 and item.outcome != "unfinished":
