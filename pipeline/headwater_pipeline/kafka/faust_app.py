@@ -5,10 +5,13 @@ from typing import Any
 
 import faust
 
-from headwater_pipeline.kafka.config import MAX_RECORD_BYTES, SESSION_SECONDS, KafkaConfig
+from headwater_pipeline.kafka.config import SESSION_SECONDS, KafkaConfig
 from headwater_pipeline.kafka.topics import KafkaSetupError
 
 _SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+# From each partition. aiokafka copies an answer several times, which costs less when it is small. Kafka still
+# sends a larger record, whole.
+_FETCH_BYTES = 2 * 1024 * 1024
 
 
 def create_app(config: KafkaConfig, partitions: int, data_directory: str) -> faust.App:
@@ -23,7 +26,7 @@ def create_app(config: KafkaConfig, partitions: int, data_directory: str) -> fau
         broker_rebalance_timeout=30,
         broker_check_crcs=False,
         consumer_auto_offset_reset="earliest",
-        consumer_max_fetch_size=MAX_RECORD_BYTES,
+        consumer_max_fetch_size=_FETCH_BYTES,
         datadir=data_directory,
         store="memory://",
         # Records are batches of up to half a megabyte.

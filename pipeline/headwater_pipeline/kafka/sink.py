@@ -37,6 +37,7 @@ class Sink:
         # By table and format.
         self._blocks: dict[tuple[str, str], list[bytes]] = defaultdict(list)
         self._size = 0
+        self._taken_at = 0.0
         self._positions: dict[tuple[str, int], int] = {}
 
     def run(self, stop: threading.Event) -> None:
@@ -67,7 +68,8 @@ class Sink:
 
     def _flush_is_due(self, waited: float) -> bool:
         """Each insert and each merge has a fixed cost, so heavy traffic goes in fewer, larger parts."""
-        return self._size > _FLUSH_BYTES or waited >= (_BUSY_SECONDS if self._size > _BUSY_BYTES else _FLUSH_SECONDS)
+        is_busy = self._size > _BUSY_BYTES and time.monotonic() - self._taken_at < _FLUSH_SECONDS
+        return self._size > _FLUSH_BYTES or waited >= (_BUSY_SECONDS if is_busy else _FLUSH_SECONDS)
 
     def _take(self, message: Message) -> None:
         if error := message.error():
@@ -83,6 +85,7 @@ class Sink:
         if envelope and (table := self._fixed_tables.get(topic) or envelope.table):
             self._blocks[table, envelope.format].append(value)
             self._size += len(value)
+            self._taken_at = time.monotonic()
         else:
             log.warning("Skipped a record in %s that Headwater did not write, at %s", topic, message.offset())
 
