@@ -33,14 +33,20 @@ class Held:
     def take(self, now: float) -> list[Any]:
         """What arrived up to `now`, in that order, and otherwise in the order that it was offered."""
         due: list[Any] = []
-        merged = False
+        left, merged = [], False
         for offer in self._offers:
             if offer[0].arrived <= now:
                 count = bisect_right(offer, now, key=_ARRIVAL)
                 merged = merged or bool(due and due[-1].arrived > offer[0].arrived)
-                due += offer[:count]
-                del offer[:count]
-        self._offers = [offer for offer in self._offers if offer]
+                # Each copy touches every item, so a whole offer is not copied.
+                ripe, offer = (offer, []) if count == len(offer) else (offer[:count], offer[count:])
+                if due:
+                    due += ripe
+                else:
+                    due = ripe
+            if offer:
+                left.append(offer)
+        self._offers = left
         self.count -= len(due)
         if merged:
             due.sort(key=_ARRIVAL)

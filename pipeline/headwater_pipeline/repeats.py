@@ -92,18 +92,16 @@ class Repeats:
         if events and (self._recent.size() >= WINDOW_EVENTS or events[0].arrived >= self._rotate_at):
             self._older, self._recent = self._recent, _Digests()
             self._rotate_at = events[0].arrived + WINDOW_SECONDS
-        recent, older, fresh = self._recent, self._older, []
-        if digests is not None:
-            older.fetch(digests)
-            recent.fetch(digests)
-        for place, event in enumerate(events):
-            if digests is not None:
-                digest = read_i64_be(digests, 8 * place)
-            else:
-                digest = 0 if event.event_id is None else read_i64_be(digest_of(event), 0)
-            if digest == 0 or (not older.has(digest) and recent.add(digest)):
-                fresh.append(event)
-        return fresh
+        if digests is None:
+            digests = b"".join([digest_of(event) for event in events])
+        recent, older, repeated = self._recent, self._older, set()
+        older.fetch(digests)
+        recent.fetch(digests)
+        for place in range(len(events)):
+            digest = read_i64_be(digests, 8 * place)
+            if digest != 0 and (older.has(digest) or not recent.add(digest)):
+                repeated.add(place)
+        return [event for place, event in enumerate(events) if place not in repeated] if repeated else events
 
     def state(self) -> RepeatsState:
         return self._recent.packed.getvalue(), self._older.packed.getvalue(), self._rotate_at
