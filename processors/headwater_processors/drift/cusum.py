@@ -41,8 +41,8 @@ def observe(component: "Component", run: int, row: Row, bar: float) -> bool:
 
 def _move(series: "Series", value: float) -> float:
     """Returns the higher of its two CUSUMs."""
-    if series.constant is not None:
-        if value == series.constant:
+    if (constant := series.constant) is not None:
+        if value == constant:
             return 0.0
         series.constant = None
     table = series.table or _tabulate(series)

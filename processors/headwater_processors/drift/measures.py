@@ -107,20 +107,22 @@ def _handoff_row(handoff: HandoffFigures, count: int, sender: Row | None, receiv
 
 def _agent_row(agent: AgentFigures, turns: int, token_share: float | None) -> Row:
     written, tool_calls, llm_calls = agent.output_tokens, agent.tool_calls, agent.llm_calls
+    read, latency_ms, cost_usd, steps = agent.input_tokens, agent.latency_ms, agent.cost_usd, agent.turns
+    llm_ms, tool_ms = agent.llm_ms, agent.tool_ms
     return [
         None if written is None else written / turns,
-        None if agent.input_tokens is None else agent.input_tokens / turns,
-        None if agent.latency_ms is None else agent.latency_ms / turns,
-        agent.llm_ms / written if written and agent.llm_ms is not None else None,
+        None if read is None else read / turns,
+        None if latency_ms is None else latency_ms / turns,
+        llm_ms / written if written and llm_ms is not None else None,
         agent.ttft_ms,
-        agent.tool_ms / tool_calls if tool_calls and agent.tool_ms is not None else None,
-        None if agent.cost_usd is None else agent.cost_usd / turns,
+        tool_ms / tool_calls if tool_calls and tool_ms is not None else None,
+        None if cost_usd is None else cost_usd / turns,
         tool_calls / turns,
         agent.tool_errors / tool_calls if tool_calls else None,
         agent.llm_errors / llm_calls if llm_calls else None,
         agent.retries / (llm_calls + tool_calls) if llm_calls or tool_calls else None,
-        agent.failed_turns / agent.turns if agent.turns else None,
-        1.0 if agent.turns > 1 else 0.0,
+        agent.failed_turns / steps if steps else None,
+        1.0 if steps > 1 else 0.0,
         token_share,
     ]
 

@@ -37,7 +37,7 @@ class Watch:
         track = project.tracks.get(task_type) or Track()
         rows = measure(run, track.receivers, track.usual_route)
         components = track.components
-        if not rows.keys() <= components.keys():
+        if any(key not in components for key in rows):
             self._add_components(track, run, now, room)
             rows = {
                 key: row for key, row in measure(run, track.receivers, track.usual_route).items() if key in components

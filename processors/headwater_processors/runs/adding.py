@@ -56,11 +56,11 @@ def add_agents(agents: dict[str, AgentTotals], run: RunSummary, sign: int) -> No
             totals.retries += sign * figures.retries
         totals.input_tokens += sign * (figures.input_tokens or 0)
         totals.output_tokens += sign * (figures.output_tokens or 0)
-        if figures.cost_usd is not None:
-            totals.cost_usd += sign * figures.cost_usd
+        if (cost_usd := figures.cost_usd) is not None:
+            totals.cost_usd += sign * cost_usd
             totals.priced_runs += sign
-        if figures.latency_ms is not None:
-            totals.latency_ms += sign * figures.latency_ms
+        if (latency_ms := figures.latency_ms) is not None:
+            totals.latency_ms += sign * latency_ms
             totals.timed_runs += sign
 
 
@@ -74,9 +74,9 @@ def add_handoffs(handoffs: dict[str, HandoffTotals], run: RunSummary, sign: int)
             totals.unanswered += sign * figures.unanswered
         if figures.inferred:
             totals.inferred += count
-        if figures.payload_tokens is not None:
-            totals.payload_tokens += sign * figures.payload_tokens
+        if (payload_tokens := figures.payload_tokens) is not None:
+            totals.payload_tokens += sign * payload_tokens
             totals.sized += count
-        if figures.wait_ms is not None:
-            totals.wait_ms += sign * figures.wait_ms
+        if (wait_ms := figures.wait_ms) is not None:
+            totals.wait_ms += sign * wait_ms
             totals.timed += count - sign * figures.unanswered

@@ -27,8 +27,8 @@ def add_step(figures: AgentFigures, event: Event) -> None:
     figures.turns += 1
     if event.status == "error":
         figures.failed_turns += 1
-    if event.duration_ms is not None:
-        figures.latency_ms = (figures.latency_ms or 0.0) + event.duration_ms
+    if (duration_ms := event.duration_ms) is not None:
+        figures.latency_ms = (figures.latency_ms or 0.0) + duration_ms
 
 
 def add_llm_call(figures: AgentFigures, event: Event) -> None:
@@ -37,16 +37,16 @@ def add_llm_call(figures: AgentFigures, event: Event) -> None:
         figures.model = event.model
     if event.status == "error":
         figures.llm_errors += 1
-    if event.duration_ms is not None:
-        figures.llm_ms = (figures.llm_ms or 0.0) + event.duration_ms
-    if event.input_tokens is not None:
-        figures.input_tokens = (figures.input_tokens or 0) + event.input_tokens
-    if event.output_tokens is not None:
-        figures.output_tokens = (figures.output_tokens or 0) + event.output_tokens
+    if (duration_ms := event.duration_ms) is not None:
+        figures.llm_ms = (figures.llm_ms or 0.0) + duration_ms
+    if (input_tokens := event.input_tokens) is not None:
+        figures.input_tokens = (figures.input_tokens or 0) + input_tokens
+    if (output_tokens := event.output_tokens) is not None:
+        figures.output_tokens = (figures.output_tokens or 0) + output_tokens
     if event.cached_tokens is not None:
         figures.cached_tokens = (figures.cached_tokens or 0) + event.cached_tokens
-    if event.cost_usd is not None:
-        figures.cost_usd = (figures.cost_usd or 0.0) + event.cost_usd
+    if (cost_usd := event.cost_usd) is not None:
+        figures.cost_usd = (figures.cost_usd or 0.0) + cost_usd
     if event.attempt and event.attempt > 1:
         figures.retries += 1
     if event.ttft_ms is not None:
@@ -59,10 +59,10 @@ def add_tool_call(figures: AgentFigures, event: Event) -> None:
     failed = 1 if event.status == "error" else 0
     figures.tool_calls += 1
     figures.tool_errors += failed
-    if event.duration_ms is not None:
-        figures.tool_ms = (figures.tool_ms or 0.0) + event.duration_ms
-    if event.cost_usd is not None:
-        figures.cost_usd = (figures.cost_usd or 0.0) + event.cost_usd
+    if (duration_ms := event.duration_ms) is not None:
+        figures.tool_ms = (figures.tool_ms or 0.0) + duration_ms
+    if (cost_usd := event.cost_usd) is not None:
+        figures.cost_usd = (figures.cost_usd or 0.0) + cost_usd
     if event.attempt and event.attempt > 1:
         figures.retries += 1
     if tool := event.tool:
@@ -91,12 +91,12 @@ def add_up(summary: RunSummary) -> None:
         if figures.tool_errors or figures.retries:
             summary.tool_errors += figures.tool_errors
             summary.retries += figures.retries
-        if figures.input_tokens is not None:
-            summary.input_tokens = (summary.input_tokens or 0) + figures.input_tokens
-        if figures.output_tokens is not None:
-            summary.output_tokens = (summary.output_tokens or 0) + figures.output_tokens
-        if figures.cost_usd is not None:
-            summary.cost_usd = (summary.cost_usd or 0.0) + figures.cost_usd
+        if (input_tokens := figures.input_tokens) is not None:
+            summary.input_tokens = (summary.input_tokens or 0) + input_tokens
+        if (output_tokens := figures.output_tokens) is not None:
+            summary.output_tokens = (summary.output_tokens or 0) + output_tokens
+        if (cost_usd := figures.cost_usd) is not None:
+            summary.cost_usd = (summary.cost_usd or 0.0) + cost_usd
         troubled = troubled or figures.tool_errors or figures.llm_errors or figures.failed_turns
     summary.troubled = bool(troubled)
     summary.wall_ms = as_ms(summary.ended_at - summary.started_at)

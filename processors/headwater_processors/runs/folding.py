@@ -7,7 +7,7 @@ from headwater_processors.runs import approvals, budgets, ending, goals, handoff
 from headwater_processors.runs.figures import add_llm_call, add_step, add_tool_call, limit_sums, new_figures
 from headwater_processors.runs.graph import covered_ms
 from headwater_processors.runs.judge import Judge
-from headwater_processors.runs.state import Run
+from headwater_processors.runs.state import Draft, Run
 from headwater_processors.runs.verification import on_verification
 from headwater_schemas.event import Event
 from headwater_schemas.limits import MAX_NUMBER
@@ -65,24 +65,22 @@ def fold(run: Run, events: list[Event], judge: Judge) -> None:
 
 def _apply(run: Run, events: list[Event], judge: Judge) -> None:
     summary, awaited = run.summary, run.awaited
+    started_at, is_labelled = summary.started_at, False
     for event in events:
-        kind, began = event.type, event.ts
-        if began > run.watch_ts:
+        kind, agent, ts = event.type, event.agent, event.ts
+        if ts > run.watch_ts:
             waits.check_by_event(run, event, judge)
-        if event.duration_ms:
-            began -= event.duration_ms / 1000.0
-        if began < summary.started_at:
-            summary.started_at = began = max(began, 0.0)
+        duration_ms = event.duration_ms
+        began = ts if duration_ms is None else ts - duration_ms / 1000.0
+        if began < started_at:
+            summary.started_at = started_at = began = max(began, 0.0)
         elif began < 0.0:
             began = 0.0
-        if summary.task_type is None:
-            summary.task_type = event.task_type
-        if summary.version is None:
-            summary.version = event.version
-        if event.agent in awaited:
+        is_labelled = is_labelled or _label(summary, event)
+        if awaited and agent in awaited:
             handoffs.on_answer(run, event, began, judge)
         if kind in _WORK:
-            _work(run, event, began, judge)
+            _work(run, event, kind, agent, began, ts, judge)
         elif handler := _HANDLERS.get(kind):
             run.owes_end = True
             handler(run, event, judge)
@@ -90,22 +88,30 @@ def _apply(run: Run, events: list[Event], judge: Judge) -> None:
             ending.on_stream_event(run, event)
 
 
-def _work(run: Run, event: Event, began: float, judge: Judge) -> None:
-    agent, ts, agents = event.agent, event.ts, run.summary.agents
-    if agent in agents:
-        figures = agents[agent]
-    else:
+def _label(summary: Draft, event: Event) -> bool:
+    """The first task type and version that are given. Returns whether it now has both."""
+    if (task_type := summary.task_type) is None:
+        summary.task_type = task_type = event.task_type
+    if (version := summary.version) is None:
+        summary.version = version = event.version
+    return task_type is not None and version is not None
+
+
+def _work(run: Run, event: Event, kind: str, agent: str, began: float, ts: float, judge: Judge) -> None:
+    agents = run.summary.agents
+    figures = agents.get(agent)
+    if figures is None:
         run.owes_end = True
         figures = new_figures(agents, agent, began, ts)
     if began < figures.started_at:
         figures.started_at = began
     if ts > figures.ended_at:
         figures.ended_at = ts
-    if event.type == "step":
+    if kind == "step":
         add_step(figures, event)
         _step(run, event, began, judge)
         return
-    if event.type == "llm_call":
+    if kind == "llm_call":
         add_llm_call(figures, event)
     else:
         add_tool_call(figures, event)
@@ -121,17 +127,16 @@ def _work(run: Run, event: Event, began: float, judge: Judge) -> None:
 def _step(run: Run, event: Event, began: float, judge: Judge) -> None:
     summary = run.summary
     summary.turns += 1
-    if run.stretches and run.stretches[-1].agent == event.agent:
-        run.stretches.pop()
+    agent, stretches, graph, parent_id = event.agent, run.stretches, summary.graph, event.parent_id
+    if stretches and stretches[-1].agent == agent:
+        stretches.pop()
     # Enclosing turns end last, so room is kept for them: without them, their own time could not be told.
     encloses = run.parents is not None and event.span_id in run.parents
-    if len(summary.graph) < (2 * MAX_TURNS if encloses else MAX_TURNS):
-        summary.graph.append(
-            Turn(event.agent, began, event.ts, event.span_id, event.parent_id, event.status == "error")
-        )
-        if event.parent_id:
+    if len(graph) < (2 * MAX_TURNS if encloses else MAX_TURNS):
+        graph.append(Turn(agent, began, event.ts, event.span_id, parent_id, event.status == "error"))
+        if parent_id:
             run.parents = run.parents or {}
-            run.parents.setdefault(event.parent_id, None)
+            run.parents.setdefault(parent_id, None)
     else:
         summary.truncated = True
     if event.task:

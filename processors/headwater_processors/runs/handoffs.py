@@ -21,25 +21,24 @@ def on_handoff(run: Run, event: Event, judge: Judge) -> None:
         return
     if event.payload_hash or run.loops:
         _follow_payload(run, event, receiver, judge)
-    pair = f"{sender}\0{receiver}"
-    if pair in run.handoffs:
-        figures = run.handoffs[pair]
+    pair, handoffs = f"{sender}\0{receiver}", run.handoffs
+    if (figures := handoffs.get(pair)) is not None:
         figures.count += 1
-    elif len(run.handoffs) < MAX_PAIRS:
-        figures = run.handoffs[pair] = HandoffFigures(sender=sender, receiver=receiver)
+    elif len(handoffs) < MAX_PAIRS:
+        figures = handoffs[pair] = HandoffFigures(sender=sender, receiver=receiver)
     else:
         return
-    if event.payload_tokens is not None:
-        figures.payload_tokens = (figures.payload_tokens or 0) + event.payload_tokens
+    if (payload_tokens := event.payload_tokens) is not None:
+        figures.payload_tokens = (figures.payload_tokens or 0) + payload_tokens
     # A handoff that spans the receiver's work, or that came late, has had its answer.
-    agents = run.summary.agents
-    if receiver in agents and agents[receiver].ended_at > event.ts - (event.duration_ms or 0.0) / 1000.0:
+    ts, worked = event.ts, run.summary.agents.get(receiver)
+    if worked is not None and worked.ended_at > ts - (event.duration_ms or 0.0) / 1000.0:
         return
     waits = run.awaited.setdefault(receiver, [])
     if len(waits) < MAX_WAITS:
-        limit = judge.thresholds(event.project, receiver).handoff_unanswered
-        due = event.ts + limit
-        waits.append(Wait("handoff_unanswered", receiver, event.ts, due, event.arrived + limit, sender))
+        limit = float(judge.thresholds(event.project, receiver).handoff_unanswered)
+        due = ts + limit
+        waits.append(Wait("handoff_unanswered", receiver, ts, due, event.arrived + limit, sender))
         if due < run.watch_ts:
             run.watch_ts = due
 

@@ -11,6 +11,9 @@ typedef struct {
     double least, most;
     Dictionary choices;
     int is_truth, is_settled;
+    /* `"name":`, if that fits in 16 bytes. Otherwise its size is 0, and nothing matches it. */
+    uint64_t key[2], key_mask[2];
+    size_t key_size;
     /* For a list, the column that marks it as empty. */
     size_t empty_column;
 } Field;
@@ -35,6 +38,8 @@ typedef struct {
     Cell cells[MAX_COLUMNS];
     FieldSet given;
     int type;
+    /* The two fields that last came first, and that last followed each field. */
+    uint8_t follows[MAX_COLUMNS + 1][2];
     /* For the text in `cells`, and for the items of lists as they are written. */
     Buffer spare, spare_items;
 } Row;
@@ -104,18 +109,37 @@ static inline int read_cell(const Schema *schema, const Field *field, Json *json
     }
 }
 
+/* The field's number, or -1. A producer keeps its order, so the fields that came here before are tried first. */
+static inline int read_field_name(const Schema *schema, Json *json, uint8_t likely[2]) {
+    Span name;
+    for (int guess = 0; peek(json) && guess < 2; guess++) {
+        const Field *field = schema->fields + likely[guess];
+        if (json->end - json->at >= 16 && (word_at(json->at) & field->key_mask[0]) == field->key[0] &&
+            (word_at(json->at + 8) & field->key_mask[1]) == field->key[1]) {
+            json->at += field->key_size;
+            return likely[guess];
+        }
+    }
+    if (!read_text(json, &name) || !skip(json, ':'))
+        return -1;
+    int place = dictionary_find(&schema->names, name, hash_of(name));
+    if (place >= 0 && schema->fields[place].key_size) {
+        likely[1] = likely[0];
+        likely[0] = place;
+    }
+    return place;
+}
+
 /* Whether the line is an event that needs nothing more. One that `is_settled` was written by Headwater's decoder. */
 static int read_row(const Schema *schema, Row *row, Span line, int is_settled) {
     row->spare.size = 0;
     Json json = {line.at, line.at + line.size, extend(&row->spare, line.size)};
     FieldSet seen = 0, given = 0;
-    Span name;
+    int place = -1;
     if (!skip(&json, '{'))
         return 0;
     do {
-        if (!read_text(&json, &name) || !skip(&json, ':'))
-            return 0;
-        int place = dictionary_find(&schema->names, name, hash_of(name));
+        place = read_field_name(schema, &json, row->follows[place + 1]);
         if (place < 0 || seen & ONLY(place) || (schema->fields[place].is_settled && !is_settled))
             return 0;
         seen |= ONLY(place);

@@ -21,6 +21,14 @@ static int read_field_set(const Schema *schema, PyObject *names, FieldSet *field
     return 0;
 }
 
+static void set_key(Field *field, const char *name) {
+    char key[17] = {0};
+    size_t size = snprintf(key, sizeof key, "\"%s\":", name);
+    field->key_size = size < sizeof key ? size : 0;
+    memcpy(field->key, key, sizeof field->key);
+    memset(field->key_mask, 0xFF, field->key_size);
+}
+
 static int read_field(Schema *schema, PyObject *described) {
     Field *field = schema->fields + schema->field_count++;
     const char *name, *kind_name;
@@ -32,6 +40,7 @@ static int read_field(Schema *schema, PyObject *described) {
         (kind = kind_named(kind_name)) < 0)
         return -1;
     field->kind = kind;
+    set_key(field, name);
     dictionary_add(&schema->names, span_of(name), hash_of(span_of(name)));
     for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(choices); at++) {
         if (at == MAX_TYPES)
