@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from benchmarks.simulator import simulate
 from headwater_pipeline.columns.events import EventBlock, EventReader, plan_for
 from headwater_pipeline.columns.writing import MAX_ROWS
-from headwater_pipeline.kafka.envelope import COLUMNS
+from headwater_pipeline.kafka.envelope import ARRAY, COLUMNS
 from headwater_pipeline.kafka.topics import BY_AGENT, BY_PROJECT, BY_RUN, RESULTS
 from headwater_pipeline.queries.upkeep import list_rejected
 from headwater_pipeline.repeats import Repeats, digest_of
+from headwater_pipeline.stage import DRIFT
 from headwater_pipeline.store.writer import Writer
 from headwater_schemas.decoding import NarrowDecoder, decode_event, decode_payload
 from headwater_schemas.event import Event
@@ -118,6 +119,38 @@ def test_drift_and_its_rows_are_the_same_from_either_format(store):
     rows = stored_rows(store, compact)
     assert [len(each) for each in rows.values()] == [len(payloads), 141, 140]
     assert rows == stored_rows(store, plain)
+
+
+@pytest.mark.parametrize("compact", [True, False])
+def test_an_outlet_changes_no_record_and_no_stamp(compact):
+    events = simulate("terse_prompt", seed=3, runs=60, start=START - 20_000).events
+    events.insert(40, {"ts": START, "agent": "a", "type": "change", "what": "deploy", "project": "sim"})
+    early, late = (
+        InMemory(RULES, START, compact, outlet=each).take(list(map(orjson.dumps, events))).wait(1, 2, 2, 2).records
+        for each in (True, False)
+    )
+    assert sum(len(stamps) for envelope, _ in early[BY_PROJECT] for _, stamps in envelope.stamps) == 61
+    assert {topic: decoded(records) for topic, records in early.items()} == {
+        topic: decoded(records) for topic, records in late.items()
+    }
+
+
+def decoded(records):
+    """A summary that goes out early leaves its defaults out."""
+    decode = msgspec.msgpack.Decoder(list[DRIFT.item_type]).decode
+    return [(envelope, decode(value) if envelope.format == ARRAY else value) for envelope, value in records]
+
+
+def test_the_drift_stage_gets_a_tick_once_many_summaries_wait_for_one():
+    def ticks_within_a_second(runs):
+        ends = [
+            orjson.dumps({"ts": START, "agent": "a", "type": "run_end", "run_id": str(each)}) for each in range(runs)
+        ]
+        pipeline = InMemory(RULES, START + 0.5, True).take(ends).wait(0.6)
+        pipeline.records.clear()
+        return sum(bool(envelope.clocks) for envelope, _ in pipeline.wait(0.6).records[BY_PROJECT])
+
+    assert (ticks_within_a_second(100), ticks_within_a_second(1200)) == (0, 4)
 
 
 @settings(max_examples=12)

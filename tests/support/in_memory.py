@@ -12,6 +12,7 @@ from headwater_pipeline.kafka.topics import BY_RUN, EVENTS, REJECTED, RESULTS, S
 from headwater_pipeline.pricing import Pricer
 from headwater_pipeline.stage import STAGES, Stage
 from headwater_pipeline.store.rows import EVENTS_TABLE
+from headwater_pipeline.store.writer import Writer
 from headwater_processors.processor import Placement
 from headwater_schemas.rules import parse_rules
 
@@ -19,10 +20,13 @@ TOPICS = {name: Topic(name, 2, name) for name in (*STAGE_INPUTS.values(), EVENTS
 
 
 class InMemory:
-    """With `restart`, each partition is restored from its checkpoint after every record."""
+    """With `restart`, each partition is restored from its checkpoint after every record.
 
-    def __init__(self, rules, now, compact, restart=False):
-        self.now, self.compact, self.restart = now, compact, restart
+    With `outlet`, as in a worker, summaries and drift's values go early to the publisher, and not to `outputs`.
+    """
+
+    def __init__(self, rules, now, compact, restart=False, outlet=False):
+        self.now, self.compact, self.restart, self.outlet = now, compact, restart, outlet
         self.records, self.outputs, self._unread, self._offset = defaultdict(list), [], deque(), 0
         self._intake = Regrouper(self, TOPICS, Pricer(parse_rules(rules)), compact)
         self._partitions = {}
@@ -61,11 +65,18 @@ class InMemory:
             if value:
                 blocks[envelope.table or EVENTS_TABLE, envelope.format].append(value)
         for (table, form), values in blocks.items():
-            store.insert_columns(table, values) if form == COLUMNS else store.insert(table, b"\n".join(values))
+            if form == COLUMNS:
+                assert Writer(store).try_insert_columns(table, values)
+            else:
+                store.insert(table, b"\n".join(values))
 
     def _parts(self, spec, number):
         publisher = Publisher(self, TOPICS, TOPICS[STAGE_INPUTS[spec.name]], number, self.compact)
-        return spec.name, Detecting(Stage(spec, Placement(number))), publisher
+        return (
+            spec.name,
+            Detecting(Stage(spec, Placement(number, outlet=publisher.encode if self.outlet else None))),
+            publisher,
+        )
 
     def _apply(self, topic, number, envelope, value):
         if (topic, number) in self._partitions:

@@ -15,6 +15,7 @@ from headwater_schemas.event import Event, EventType
 from headwater_schemas.narrow import Narrowing
 from headwater_schemas.record import Record
 
+_FIELDS = frozenset(Event.__struct_fields__)
 _MAX_SHARED_NAMES = 8192
 # The very objects that the detectors compare with.
 _CONSTANTS = {name: name for name in map(sys.intern, (*get_args(EventType), "ok", "error"))}
@@ -27,7 +28,7 @@ def native_record_blocks(kind: type[Record], size: int) -> _native.RecordBlocks:
 
 class NativeEventReader:
     def __init__(self, unread: Container[str] = ()) -> None:
-        self._flat = {name: name not in unread for name in Event.__struct_fields__ if name not in PARSED_FIELDS}
+        self._flat = {name: name not in unread for name in _FIELDS - PARSED_FIELDS}
         self._narrowing = Narrowing(Event)
         self._shared = dict(_CONSTANTS)
 
@@ -37,6 +38,8 @@ class NativeEventReader:
         return _native.unseen_events(block, marks, self._flat, self._shared, _read_other, self._blank_for)
 
     def _blank_for(self, names: list[str]) -> Event:
+        if not _FIELDS.issuperset(names):
+            raise ValueError(f"a block has a column that is no field of an event: {min(set(names) - _FIELDS)!r:.60}")
         self._narrowing.make_room(names)
         blank: Event = self._narrowing.struct(ts=0.0, agent="", type="run")
         return blank
