@@ -17,6 +17,7 @@ from headwater_pipeline.compiled import is_compiled
 from headwater_pipeline.kafka.checkpoints import CheckpointTable
 from headwater_pipeline.kafka.config import KafkaConfig
 from headwater_pipeline.kafka.envelope import partition_of, read_envelope
+from headwater_pipeline.kafka.faust_bundles import unbundled
 from headwater_pipeline.kafka.faust_log import FaustLog
 from headwater_pipeline.kafka.offsets import Offsets
 from headwater_pipeline.kafka.outbox import Outbox
@@ -111,9 +112,10 @@ class FaustStages:
         try:
             async for event in stream.events():
                 self._progressed_at, message = time.monotonic(), event.message
-                if owned := self.owned.get(TP(message.topic, message.partition)):
-                    envelope = read_envelope(message.headers)
-                    self._alignment.submit(await owned.receive(message.offset, envelope, message.value or b""))
+                for record in unbundled(message):
+                    if owned := self.owned.get(TP(message.topic, message.partition)):
+                        envelope = read_envelope(record.headers)
+                        self._alignment.submit(await owned.receive(record.offset, envelope, record.value or b""))
         except Exception as error:
             self._fail(error)
             await asyncio.Future()

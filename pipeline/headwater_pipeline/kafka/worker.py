@@ -14,11 +14,12 @@ from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.heartbeat import Heartbeat
 from headwater_pipeline.kafka.config import KafkaConfig
 from headwater_pipeline.kafka.faust_app import create_app
+from headwater_pipeline.kafka.faust_bundles import bundle_records
 from headwater_pipeline.kafka.faust_log import deliver_repeats
 from headwater_pipeline.kafka.intake import Intake
 from headwater_pipeline.kafka.partition import Detecting
 from headwater_pipeline.kafka.stages import FaustStages
-from headwater_pipeline.kafka.topics import BY_AGENT, Topic
+from headwater_pipeline.kafka.topics import BY_AGENT, FINDINGS, Topic
 from headwater_pipeline.metrics.findings import FindingsCollector
 from headwater_pipeline.rules_watcher import RulesWatcher
 from headwater_pipeline.stage import HEALTHY_CLOCK_DELAY
@@ -96,6 +97,7 @@ class Worker:
     async def _run_faust(self) -> None:
         self._app.finalize()
         deliver_repeats(self._app)
+        bundle_records(self._app, self._topics[FINDINGS].name)
         await self._app.start()
         while not (self._app.should_stop or self._app.crashed):
             await asyncio.sleep(_WATCH_SECONDS)
