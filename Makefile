@@ -17,7 +17,7 @@ install: .venv/installed .venv/compiled
 	HEADWATER_COMPILED=0 $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
 	touch $@
 
-# Optional: it needs a C compiler and Python's headers, and halves what a worker costs.
+# Optional: it needs a C compiler and Python's headers, and more than halves what a worker costs.
 .venv/compiled: .venv/installed $(COMPILED_FROM)
 	@echo "Compiling the busiest modules, which takes about a minute."
 	@$(BIN)/python compiling/build.py >$@.log 2>&1 && touch $@ || \

@@ -1,6 +1,6 @@
 """The whole pipeline on real Kafka, with every detector on.
 
-    python -m benchmarks.pipeline [cost] [latency] [scale] [--runs N] [--quix PYTHON]
+    python -m benchmarks.pipeline [cost] [latency] [scale] [--runs N] [--rounds N] [--quix PYTHON]
 
 PYTHON is the interpreter of an environment with `quixstreams`, which pins its own Kafka client.
 """
@@ -18,6 +18,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import orjson
 from confluent_kafka import Consumer, TopicPartition
@@ -31,6 +32,17 @@ LATENCY_SECONDS = 30
 SCALE_EVENTS = 400_000
 
 
+class Round(NamedTuple):
+    # CPU seconds an event.
+    floor: float
+    spent: dict[str, float]
+    rate: float
+
+    @property
+    def ratio(self) -> float:
+        return sum(self.spent.values()) / self.floor
+
+
 def say(text: str) -> None:
     print(text, file=sys.__stdout__, flush=True)
 
@@ -40,7 +52,7 @@ def peer_cost(python: str, name: str, kafka: str, topic: str, count: int) -> flo
     return float(subprocess.run(command, capture_output=True, check=True, timeout=900).stdout.split()[-1]) / count
 
 
-def cost(kafka: str, records: list[bytes], quix: str | None) -> float:
+def cost(kafka: str, records: list[bytes], quix: str | None, repeats: int = 1) -> float:
     """Returns the pipeline's top rate."""
     topic, admin = f"peers-{secrets.token_hex(4)}", AdminClient({"bootstrap.servers": kafka})
     admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
@@ -49,21 +61,29 @@ def cost(kafka: str, records: list[bytes], quix: str | None) -> float:
         # Quix keeps state only for records with a key.
         producer.produce(topic, record, key=str(index // 1000 % 16))
     producer.flush()
+    rounds = sorted((_round(kafka, topic, records) for _ in range(repeats)), key=lambda each: each.ratio)
+    middle = rounds[len(rounds) // 2]
+    rows = {"the floor": middle.floor, "Headwater": sum(middle.spent.values())}
+    rows |= {f"  {name}": seconds for name, seconds in middle.spent.items()}
+    rows["Faust, one table write"] = peer_cost(sys.executable, "faust", kafka, topic, min(len(records), 30_000))
+    if quix:
+        rows["Quix Streams, one counter"] = peer_cost(quix, "quix", kafka, topic, len(records))
+    size, rate = sum(map(len, records)) / len(records), statistics.median(each.rate for each in rounds)
+    say(f"{len(records):,} events of {size:.0f} bytes, {rate:,.0f} a second")
+    say(f"times the floor in each round: {', '.join(f'{each.ratio:.1f}' for each in rounds)}. The middle one:")
+    for name, seconds in rows.items():
+        say(f"{name:28}{seconds * 1e6:8.1f} CPU µs an event{seconds / middle.floor:8.1f} times the floor")
+    return rate
+
+
+def _round(kafka: str, topic: str, records: list[bytes]) -> Round:
+    """A new pipeline, with the floor measured on both sides of it."""
     floors = [peer_cost(sys.executable, "floor", kafka, topic, len(records)) for _ in range(2)]
     with pipeline(kafka) as ours:
         ours.drain()
         spent, wall = ours.cost(records)
     floor = statistics.median([*floors, peer_cost(sys.executable, "floor", kafka, topic, len(records))])
-    rows = {"the floor": floor, "Headwater": sum(spent.values()) / len(records)}
-    rows |= {f"  {name}": seconds / len(records) for name, seconds in spent.items()}
-    rows["Faust, one table write"] = peer_cost(sys.executable, "faust", kafka, topic, min(len(records), 30_000))
-    if quix:
-        rows["Quix Streams, one counter"] = peer_cost(quix, "quix", kafka, topic, len(records))
-    size = sum(map(len, records)) / len(records)
-    say(f"{len(records):,} events of {size:.0f} bytes, {len(records) / wall:,.0f} a second")
-    for name, seconds in rows.items():
-        say(f"{name:28}{seconds * 1e6:8.1f} CPU µs an event{seconds / floor:8.1f} times the floor")
-    return len(records) / wall
+    return Round(floor, {name: seconds / len(records) for name, seconds in spent.items()}, len(records) / wall)
 
 
 def latency(kafka: str, records: list[bytes], rate: float) -> None:
@@ -135,6 +155,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default all")
     parser.add_argument("--runs", type=int, default=40_000)
+    parser.add_argument("--rounds", type=int, default=5, help="how often `cost` is measured")
     parser.add_argument("--quix", metavar="PYTHON")
     parser.add_argument("--rate", type=float, help="events a second for `latency`; default half of what `cost` finds")
     args = parser.parse_args()
@@ -142,7 +163,8 @@ def main() -> None:
     # The processes' logs are printed when they stop, and are of no interest here.
     with TemporaryDirectory() as directory, kafka_server(directory) as kafka, contextlib.redirect_stdout(io.StringIO()):
         records = run_shaped(args.runs) if {"cost", "latency"} & set(parts) else []
-        top_rate = cost(kafka, records, args.quix) if "cost" in parts or ("latency" in parts and not args.rate) else 0
+        needs_cost = "cost" in parts or ("latency" in parts and not args.rate)
+        top_rate = cost(kafka, records, args.quix, args.rounds) if needs_cost else 0
         if "latency" in parts:
             latency(kafka, records, args.rate or top_rate / 2)
         if "scale" in parts:

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         raise CommandError("give --kafka HOST:PORT. Without Kafka, `headwater serve` does all the work")
     prepare_daemon()
     if why := use_compiled():
-        log.warning("Running as plain Python, at about twice the cost: %s", why)
+        log.warning("Running as plain Python, at over twice the cost: %s", why)
     config, rules = kafka_config(args), watch_rules(args)
     if args.metrics_port is not None:
         try:
