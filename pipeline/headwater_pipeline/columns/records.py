@@ -20,7 +20,8 @@ def record_blocks(records: Sequence[Record], size: int) -> list[bytes]:
     blocks, done = [], 0
     while done < len(records):
         block = Block()
-        columns = [make(name) for name, make in LAYOUTS[type(records[done])].items()]
+        layout = next(layout for kind, layout in LAYOUTS.items() if isinstance(records[done], kind))
+        columns = [make(name) for name, make in layout.items()]
         while done < len(records) and not block.is_full(size):
             values = astuple(records[done])
             for place, column in enumerate(columns):
