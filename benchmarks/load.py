@@ -26,6 +26,11 @@ RULES = {
 }
 
 
+def record_of(event: dict) -> bytes:
+    """Copied, because each result of orjson takes at least 4 KiB, and a load holds millions."""
+    return bytes(memoryview(orjson.dumps(event)))
+
+
 def run_shaped(runs: int, projects: int = 4) -> list[bytes]:
     """The drift benchmark's healthy traffic, ending now, with ISO times and event ids as a producer sends them."""
     events = [
@@ -36,7 +41,7 @@ def run_shaped(runs: int, projects: int = 4) -> list[bytes]:
     events.sort(key=lambda event: event["ts"])
     shift, prefix = time.time() - events[-1]["ts"], secrets.token_hex(6)
     return [
-        orjson.dumps(event | {"ts": iso(event["ts"] + shift), "event_id": f"{prefix}-{index}"})
+        record_of(event | {"ts": iso(event["ts"] + shift), "event_id": f"{prefix}-{index}"})
         for index, event in enumerate(events)
     ]
 

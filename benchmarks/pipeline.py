@@ -24,7 +24,7 @@ import orjson
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from benchmarks.load import PARTITIONS, Pipeline, pipeline, producer_for, run_shaped
+from benchmarks.load import PARTITIONS, Pipeline, pipeline, producer_for, record_of, run_shaped
 from tests.support.kafka import kafka_server
 
 PARTS = ("cost", "latency", "scale")
@@ -144,7 +144,7 @@ def _cost_with(kafka: str, agents: int, runs: int) -> float:
             event = {"ts": now + index / 1e6, "agent": f"agent-{run % agents}", "run_id": f"run-{run}", "status": "ok"}
             call = {"type": "llm_call", "model": "m", "input_tokens": 900, "output_tokens": 200, "cost_usd": 0.01}
             kind = call if index // runs % 2 else {"type": "tool_call", "tool": "search"}
-            yield orjson.dumps(event | kind | {"duration_ms": 800})
+            yield record_of(event | kind | {"duration_ms": 800})
 
     with pipeline(kafka) as ours:
         ours.cost(list(calls(runs)))

@@ -81,7 +81,8 @@ def _span(span: Any) -> RawSpan | Unreadable:
         )
     except _WRONG_SHAPE as error:
         try:
-            raw = orjson.dumps(span)
+            # Copied, because each result of orjson takes at least 4 KiB.
+            raw = bytes(memoryview(orjson.dumps(span)))
         except orjson.JSONEncodeError:
             return Unreadable("a span is nested too deeply", b"")
         return Unreadable(f"a span has a field of the wrong type ({error!s:.100})", raw)
