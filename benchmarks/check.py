@@ -24,7 +24,7 @@ EVERY_RULE = {
 }
 
 
-def write_log(path: Path, events: int, pairs: list[dict[str, str]], days: int) -> None:
+def write_log(path: Path, events: int, pairs: list[dict[str, str]], days: int, ids: bool = False) -> None:
     """Runs, actions, failures, and messages that are accepted and then delivered."""
     rng = random.Random(1)
     in_flight: dict[int, str] = {}
@@ -42,6 +42,8 @@ def write_log(path: Path, events: int, pairs: list[dict[str, str]], days: int) -
             elif kind == "message":
                 in_flight[index] = f"message-{number}"
                 event |= {"type": "accepted", "id": in_flight[index]}
+            if ids:
+                event["event_id"] = f"{rng.getrandbits(64):016x}"
             file.write(orjson.dumps(event) + b"\n")
 
 
@@ -59,12 +61,13 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--checks", type=int, default=100)
     parser.add_argument("--days", type=int, default=1, help="how long the log is")
+    parser.add_argument("--ids", action="store_true", help="give each event an id, so that repeats are looked for")
     parser.add_argument("--rounds", type=int, default=3, help="the best of these counts")
     args = parser.parse_args()
     pairs = [{"agent": f"agent-{number // 4}", "capability": f"work-{number % 4}"} for number in range(args.checks)]
     with tempfile.TemporaryDirectory() as folder:
         log, rules = Path(folder, "events.jsonl"), Path(folder, "rules.json")
-        write_log(log, args.events, pairs, args.days)
+        write_log(log, args.events, pairs, args.days, args.ids)
         rules.write_bytes(orjson.dumps({"checks": [pair | EVERY_RULE for pair in pairs]}))
         check = (
             "-m",

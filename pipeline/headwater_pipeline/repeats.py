@@ -94,6 +94,8 @@ class Repeats:
             self._rotate_at = events[0].arrived + WINDOW_SECONDS
         if digests is None:
             digests = b"".join([digest_of(event) for event in events])
+        if digests == bytes(len(digests)):
+            return events
         recent, older, repeated = self._recent, self._older, set()
         older.fetch(digests)
         recent.fetch(digests)

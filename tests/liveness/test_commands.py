@@ -98,6 +98,24 @@ def test_a_repeated_event_id_counts_once(folder):
     assert folder.report("12:00")["summary"]["events"] == 1
 
 
+def test_compiled_and_plain_give_one_report(folder):
+    folder.write_rules(heartbeat={"every": "15m"}, streak={"failures": 2}, delivery={"within": "5m"})
+    events = [
+        {"ts": "2027-02-10T11:00:00Z", "type": "accepted", "id": 7, "event_id": "a"},
+        {"ts": 1802257260000, "type": "failed", "error_class": "transient", "event_id": "b"},
+        {"ts": "2027-02-10T11:02:00", "type": "failed"},
+    ]
+    lines = [json.dumps({"agent": "clerk", "capability": "invoice"} | event) + "\n" for event in events]
+    folder.log.write_text("".join(lines) * 2000 + "not JSON\n")
+    flags = ["--rules", folder.rules, "--events", folder.log, "--now", "2027-02-10T12:00:00Z", "--json"]
+    plain, compiled = (
+        json.loads(headwater("check", *flags, env=os.environ | {"HEADWATER_COMPILED": setting}).stdout)
+        for setting in "01"
+    )
+    assert compiled == plain
+    assert plain["summary"] == {"checks": 1, "events": 2002, "alerts": 3, "warnings": 1, "info": 0}
+
+
 def test_the_webhook_hears_once_then_after_the_cooldown_then_the_resolution(folder, receiver, monkeypatch):
     monkeypatch.setenv("AGENT_PULSE_WEBHOOK_URL", receiver.url)
     folder.emit("11:00")

@@ -3,8 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
-from functools import lru_cache
+from datetime import datetime
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -12,16 +11,15 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
+from headwater_pipeline.checking.settling import settled
 from headwater_pipeline.files import Progress, decode_blocks, open_text
 from headwater_pipeline.repeats import Repeats
 from headwater_processors.liveness import Evaluation, Evaluator
 from headwater_schemas.decoding import Decoded, decode_lines
 from headwater_schemas.event import DEFAULT_PROJECT, Event, Name, Text
 from headwater_schemas.limits import MAX_EVENT_BYTES
-from headwater_schemas.normalizing import check_event
 from headwater_schemas.rules import Rules
 from headwater_schemas.splitting import is_document
-from headwater_schemas.times import LATEST, from_epoch
 
 _MAX_IGNORED_FIELDS = 64
 _REPEATING_FIELDS = ("agent", "capability", "target", "action")
@@ -96,9 +94,9 @@ class _PulseDecoder:
         if len(block) <= MAX_EVENT_BYTES:
             if self._known_names:
                 with suppress(ValueError):
-                    return _settled(self._known_names.decode_lines(block)), []
+                    return settled(self._known_names.decode_lines(block)), []
             with suppress(ValueError):
-                lines = _settled(self._any_names.decode_lines(block))
+                lines = settled(self._any_names.decode_lines(block))
                 self._learn_names(lines)
                 return lines, []
         events, bad = decode_lines(block, first_line)
@@ -131,27 +129,3 @@ class _PulseDecoder:
 
 def _is_foreign(name: str) -> bool:
     return name.isidentifier() and name.lower() not in Event.__struct_fields__
-
-
-def _settled(lines: list[Any]) -> list[Event]:
-    """Give each value the form that the general decoder gives it. Raises ValueError where that takes more."""
-    for line in lines:
-        ts = line.ts
-        if type(ts) is float:
-            line.ts = ts = from_epoch(ts)
-        else:
-            line.ts = ts = (ts if ts.tzinfo is not None else ts.replace(tzinfo=UTC)).timestamp()
-        if ts < 0.0 or ts >= LATEST:
-            raise ValueError("ts is out of range")
-        if line.id is not None and type(line.id) is int:
-            line.id = str(line.id)
-        if line.error_class is not None:
-            line.error_class = _error_class(line.error_class)
-    return lines
-
-
-@lru_cache(maxsize=256)
-def _error_class(written: str) -> str | None:
-    event = Event(ts=0, agent="any", type="error", error_class=written)
-    check_event(event)
-    return event.error_class

@@ -32,7 +32,16 @@ COMMANDS = {
 }
 # These belong to the SDK, which parses its own arguments.
 _SDK_COMMANDS = {"run": "headwater.launcher"}
-_SERVERS = ("demo", "serve", "worker")
+_CLIENTS = ("headwater_pipeline.kafka.", "headwater_pipeline.columns.")
+_OTHER_DETECTORS = ("headwater_processors.drift.", "headwater_processors.live.", "headwater_processors.runs.")
+# With the compiled modules that each has no use for. Importing them would double the time that it takes to start.
+_COMPILED_COMMANDS: dict[str, tuple[str, ...]] = {
+    "demo": (),
+    "serve": (),
+    "worker": (),
+    "analyze": _CLIENTS,
+    "check": (*_CLIENTS, *_OTHER_DETECTORS, "headwater_pipeline.holding"),
+}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -62,11 +71,8 @@ def _dispatch(arguments: list[str]) -> int:
         return int(importlib.import_module(_SDK_COMMANDS[name]).main(arguments[1:]))
     if name not in COMMANDS:
         return _overview(arguments)
-    if name == "analyze":
-        # They would import the Kafka and ClickHouse clients, which take as long as all the rest of its start.
-        use_compiled(unused=("headwater_pipeline.kafka.", "headwater_pipeline.columns."))
-    elif name in _SERVERS:
-        use_compiled()
+    if name in _COMPILED_COMMANDS:
+        use_compiled(unused=_COMPILED_COMMANDS[name])
     command = importlib.import_module(f"headwater_pipeline.cli.{name}")
     parser = argparse.ArgumentParser(prog=f"headwater {name}", description=f"{COMMANDS[name]}.")
     command.configure(parser)
