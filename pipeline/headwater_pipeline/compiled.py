@@ -31,6 +31,8 @@ def use_compiled(unused: tuple[str, ...] = ()) -> str | None:
 
     Each module is imported now, to be sure that it loads, except those in the packages that are `unused`.
     """
+    if is_compiled():
+        return None
     if os.environ.get("HEADWATER_COMPILED") == "0":
         return "HEADWATER_COMPILED is 0"
     try:

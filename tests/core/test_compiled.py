@@ -41,6 +41,11 @@ def test_the_compiled_modules_are_used():
     assert probe(DIRECTORY) == "True builtin_function_or_method None"
 
 
+def test_asking_again_with_other_arguments_does_not_report_plain_python():
+    first = "compiled.use_compiled(unused=('headwater_processors.drift',))"
+    assert probe(DIRECTORY, first) == "True builtin_function_or_method None"
+
+
 def test_plain_python_is_used_when_asked_for_or_nothing_was_built(tmp_path):
     assert probe(DIRECTORY, HEADWATER_COMPILED="0") == "False function HEADWATER_COMPILED is 0"
     assert probe(tmp_path).startswith("False function nothing was compiled")
