@@ -12,6 +12,7 @@ _SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 # From each partition. aiokafka copies an answer several times, which costs less when it is small. Kafka still
 # sends a larger record, whole.
 _FETCH_BYTES = 2 * 1024 * 1024
+_FETCH_WAIT_MS = 100
 
 
 def create_app(config: KafkaConfig, partitions: int, data_directory: str) -> faust.App:
@@ -40,6 +41,23 @@ def create_app(config: KafkaConfig, partitions: int, data_directory: str) -> fau
         # Its web server would show every table on every interface.
         web_enabled=False,
     )
+
+
+def shorten_fetches(app: faust.App) -> None:
+    """Call this before Faust starts, which has no setting for it.
+
+    aiokafka has one fetch at a time with each broker, and leaves out the partitions whose records still wait here.
+    So after a busy moment it asks only for idle ones, and Faust would let the broker hold that for 1.5 s.
+    """
+    thread = app.consumer._thread  # type: ignore[attr-defined]
+    create = thread._create_consumer
+
+    def create_impatient(**options: Any) -> Any:
+        consumer = create(**options)
+        consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
+        return consumer
+
+    thread._create_consumer = create_impatient
 
 
 def credentials(settings: dict[str, Any]) -> faust.SASLCredentials | faust.SSLCredentials | None:

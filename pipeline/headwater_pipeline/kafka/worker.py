@@ -13,7 +13,7 @@ from prometheus_client import REGISTRY
 from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.heartbeat import Heartbeat
 from headwater_pipeline.kafka.config import KafkaConfig
-from headwater_pipeline.kafka.faust_app import create_app
+from headwater_pipeline.kafka.faust_app import create_app, shorten_fetches
 from headwater_pipeline.kafka.faust_bundles import bundle_records
 from headwater_pipeline.kafka.faust_log import deliver_repeats
 from headwater_pipeline.kafka.intake import Intake
@@ -97,6 +97,7 @@ class Worker:
     async def _run_faust(self) -> None:
         self._app.finalize()
         deliver_repeats(self._app)
+        shorten_fetches(self._app)
         bundle_records(self._app, self._topics[FINDINGS].name)
         await self._app.start()
         while not (self._app.should_stop or self._app.crashed):
