@@ -1,6 +1,8 @@
 """Compile the modules in `modules.txt` with mypyc, and the C in `columns`, for `headwater_pipeline.compiled`.
 
 python compiling/build.py [DIRECTORY]
+
+MYPYC_OPT_LEVEL=0 builds sooner, and the result runs slower.
 """
 
 import ast
@@ -25,7 +27,7 @@ TARGET = PACKAGES["headwater_pipeline"] / "headwater_pipeline" / "_compiled"
 _C_SOURCES = Path("headwater_pipeline/columns/c")
 _GROUP = "headwater_compiled"
 _FLAGS = [
-    "-O2",
+    f"-O{os.environ.get('MYPYC_OPT_LEVEL', '2')}",
     # A fused multiply and add rounds differently from Python, and a replay must give the same outputs either way.
     "-ffp-contract=off",
     "-Wno-error",

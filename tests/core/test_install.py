@@ -19,7 +19,9 @@ def uv(*arguments):
 
 
 @pytest.mark.servers
-def test_the_demo_runs_from_a_wheel_with_only_its_own_dependencies(tmp_path):
+def test_the_demo_runs_from_a_wheel_with_only_its_own_dependencies(tmp_path, monkeypatch):
+    # Optimising takes minutes on a busy machine, and the other tests run the optimised build.
+    monkeypatch.setenv("MYPYC_OPT_LEVEL", "0")
     uv("build", "--wheel", "--no-build-isolation", "--python", sys.executable, "--out-dir", tmp_path, ROOT)
     uv("venv", "--python", sys.executable, tmp_path / "venv")
     (wheel,) = tmp_path.glob("*.whl")
