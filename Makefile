@@ -19,7 +19,7 @@ install: .venv/installed .venv/compiled
 
 # Optional: it needs a C compiler and Python's headers, and more than halves what a worker costs.
 .venv/compiled: .venv/installed $(COMPILED_FROM)
-	@echo "Compiling the busiest modules, which takes about a minute."
+	@echo "Compiling the busiest modules, which takes a minute or two."
 	@$(BIN)/python compiling/build.py >$@.log 2>&1 && touch $@ || \
 		echo "That failed, so Headwater will run as plain Python. See $@.log."
 
