@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from headwater.replaying.policy import parse_policy
-from headwater.settings import DEFAULT_URL, DESTINATIONS, variable
+from headwater.core.record_policy import parse_policy
+from headwater.core.settings import DEFAULT_URL, DESTINATIONS, variable
 
 BOOT_DIRECTORY = Path(__file__).resolve().parent / "boot"
 _LABELS = ("project", "agent", "task_type", "version")

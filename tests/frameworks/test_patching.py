@@ -7,8 +7,8 @@ from types import ModuleType
 
 import pytest
 
-from headwater import frameworks
-from headwater.frameworks.patching import Watch, watch_methods
+from headwater.integrations import frameworks
+from headwater.integrations.frameworks.patching import Watch, watch_methods
 from tests.support.sdk_events import EventFile
 
 

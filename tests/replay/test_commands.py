@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import headwater
+from headwater.core.record_policy import parse_policy
 from headwater.replaying.commands import main
-from headwater.replaying.joining import join_events
-from headwater.replaying.policy import parse_policy
+from headwater.replaying.format.joining import join_events
 
 double = headwater.tool("double")(lambda number: number * 2)
 

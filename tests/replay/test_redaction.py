@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import headwater
-from headwater.replaying.redaction import Redactor
+from headwater.replaying.format.redaction import Redactor
 from tests.support.model_server import Answer
 
 KEY = "sk-ant-api03-" + "Ab1" * 9

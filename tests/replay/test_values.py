@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import headwater
-from headwater.replaying.values import Unrecorded, decode, encode
+from headwater.replaying.format.values import Unrecorded, decode, encode
 
 
 class Colour(enum.StrEnum):
@@ -144,3 +144,8 @@ def test_a_bad_file_gets_a_clear_error(path, spoil, complaint):
     path.write_text(spoil(path.read_text()))
     with pytest.raises(headwater.RecordingError, match=complaint):
         headwater.replay(path)
+
+
+def test_the_sdks_own_errors_are_found_under_the_paths_of_earlier_recordings():
+    stored = {**encode(headwater.ContextOverflow("too long")), "$class": "headwater.replaying.errors:ContextOverflow"}
+    assert type(decode(stored)) is headwater.ContextOverflow

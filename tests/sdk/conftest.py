@@ -3,7 +3,7 @@ import os
 import pytest
 
 import headwater
-from headwater import safety
+from headwater.core import safety
 from tests.support.model_server import ModelServer
 from tests.support.sdk_events import EventFile
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import httpx
 
 import headwater
-from headwater import encoding
+from headwater.delivery import encoding
 from headwater_schemas import limits
 from headwater_schemas.decoding import decode_payload
 from tests.support.model_server import Answer

@@ -25,7 +25,7 @@ def test_the_sdk_builds_and_runs_with_only_its_two_dependencies(events, tmp_path
     program = events.program("""
         import importlib, pkgutil, headwater
         for module in pkgutil.walk_packages(headwater.__path__, "headwater."):
-            if not module.name.startswith("headwater.frameworks."):
+            if not module.name.startswith("headwater.integrations.frameworks."):
                 importlib.import_module(module.name)
         headwater.instrument()
         headwater.emit("step", source=headwater.__file__)

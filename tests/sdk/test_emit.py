@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 import headwater
-from headwater.encoding import MAX_DEPTH, MAX_EVENT_BYTES, encode
+from headwater.delivery.encoding import MAX_DEPTH, MAX_EVENT_BYTES, encode
 
 
 def depth(value):

@@ -8,10 +8,10 @@ import openai
 import pytest
 
 import headwater
-from headwater import interception
-from headwater.interception import Answer, Interceptor
-from headwater.models.exchange import Reply
-from headwater.models.sse import EventSplitter
+from headwater.integrations.models.sse import EventSplitter
+from headwater.tracing import interception
+from headwater.tracing.exchange import Reply
+from headwater.tracing.interception import Answer, Interceptor
 from tests.support import model_server
 
 TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -114,3 +114,13 @@ def test_with_the_broker_down_the_host_finishes_and_is_told_what_was_lost(events
     assert (done.returncode, done.stdout) == (0, "False\n")
     assert "1000 events undelivered and 4000 dropped" in done.stderr
     assert all(line.startswith("headwater: ") for line in done.stderr.splitlines())
+
+
+def test_the_variables_that_kubernetes_sets_for_services_are_no_properties(monkeypatch):
+    for service in ("HEADWATER_KAFKA", "HEADWATER_KAFKA_BOOTSTRAP", "HEADWATER_KAFKA_0_EXTERNAL"):
+        for link in ("SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_TCP_CLIENTS", "PORT", "PORT_9092_TCP"):
+            monkeypatch.setenv(f"{service}_{link}", "tcp://127.0.0.1:9092")
+        for part in ("PROTO", "PORT", "ADDR"):
+            monkeypatch.setenv(f"{service}_PORT_9092_TCP_{part}", "9092")
+    monkeypatch.setenv("HEADWATER_KAFKA_SASL_KERBEROS_SERVICE_NAME", "kafka")
+    assert kafka_settings("k:1") == {"bootstrap.servers": "k:1", "sasl.kerberos.service.name": "kafka"}

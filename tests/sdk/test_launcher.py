@@ -53,7 +53,9 @@ def test_a_signal_reaches_the_program_and_its_thread_s_events_are_flushed(events
 
 def test_an_existing_sitecustomize_still_runs(events, tmp_path):
     events.program("MARK = 'theirs'", "sitecustomize.py")
-    check = "import sys, sitecustomize; print(sitecustomize.MARK, 'headwater.instrumentation' in sys.modules)"
+    check = (
+        "import sys, sitecustomize; print(sitecustomize.MARK, 'headwater.integrations.instrumentation' in sys.modules)"
+    )
     assert events.python(*LAUNCH, sys.executable, "-c", check, PYTHONPATH=tmp_path).stdout == "theirs True\n"
 
 
@@ -76,12 +78,12 @@ def test_what_cannot_run_exits_2_with_the_cause(events, command, cause):
 def test_nothing_is_imported_until_it_is_needed(events):
     events.program("""
         import sys, headwater
-        assert not {"orjson", "headwater.client"} & sys.modules.keys()
+        assert not {"orjson", "headwater.delivery.client"} & sys.modules.keys()
         headwater.instrument()
         assert not {"httpx", "httpx2", "openai", "asyncio", "confluent_kafka"} & sys.modules.keys()
         assert all(callable(getattr(headwater, name)) for name in headwater.__all__)
 
-        from headwater.imports import when_imported
+        from headwater.core.import_hooks import when_imported
         when_imported("colorsys", lambda module: 1 / 0)
         when_imported("colorsys", lambda module: print(type(module.__spec__.loader).__name__))
         import colorsys

@@ -11,7 +11,7 @@ import openai
 import pytest
 
 import headwater
-from headwater.models import observer
+from headwater.integrations.models import observer
 from tests.support.model_server import Answer
 from tests.support.sdk_events import unused_port
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import headwater
-from headwater import streams
+from headwater.tracing import streams
 
 
 def test_each_helper_sends_its_event(events):

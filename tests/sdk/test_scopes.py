@@ -7,8 +7,8 @@ from multiprocessing.pool import ThreadPool
 import pytest
 
 import headwater
-from headwater.current import activate
-from headwater.spans import Run, ToolCall, Turn
+from headwater.core.position import activate
+from headwater.tracing.spans import Run, ToolCall, Turn
 
 
 @headwater.tool

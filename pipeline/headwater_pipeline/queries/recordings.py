@@ -4,10 +4,10 @@ import json
 import shlex
 from dataclasses import dataclass
 
-from headwater.replaying.errors import RecordingError
-from headwater.replaying.joining import join_events
-from headwater.replaying.recordings import Decision, Recording
-from headwater.replaying.summaries import outcome_of, outline
+from headwater.replaying.format.errors import RecordingError
+from headwater.replaying.format.joining import join_events
+from headwater.replaying.format.recordings import Decision, Recording
+from headwater.replaying.format.summaries import outcome_of, outline
 from headwater_pipeline.queries.errors import BadQuery, NotFound
 from headwater_pipeline.queries.findings import get_finding
 from headwater_pipeline.queries.scope import list_projects

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from headwater.current import current
+from headwater.core.position import current
+from headwater.core.safety import harmless
 from headwater.replaying import switchboard
-from headwater.replaying.recorder import Recorder
-from headwater.replaying.recordings import Decision, Recording
-from headwater.replaying.redaction import Rules
-from headwater.replaying.sinks import FileSink, PipelineSink
-from headwater.replaying.sources import Captured, load_recording
-from headwater.safety import harmless
+from headwater.replaying.format.recordings import Decision, Recording
+from headwater.replaying.format.redaction import Rules
+from headwater.replaying.format.sources import Captured, load_recording
+from headwater.replaying.record.recorder import Recorder
+from headwater.replaying.record.sinks import FileSink, PipelineSink
 
 PathLike = str | os.PathLike[str]
 

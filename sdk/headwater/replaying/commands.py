@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from headwater.replaying.differences import diff
-from headwater.replaying.matching import printable
-from headwater.replaying.recordings import Recording
-from headwater.replaying.sources import load_recording
-from headwater.replaying.summaries import outline
+from headwater.replaying.format.matching import printable
+from headwater.replaying.format.recordings import Recording
+from headwater.replaying.format.sources import load_recording
+from headwater.replaying.format.summaries import outline
 from headwater.replaying.writing import write_test
 
 _SOURCE = "a recording's file, or the id of a run or a finding"

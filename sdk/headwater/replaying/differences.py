@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from headwater.replaying.matching import Masker, difference, fingerprint, printable
-from headwater.replaying.recordings import Decision, Recording
-from headwater.replaying.sources import Source, load_recording
-from headwater.replaying.summaries import outcome_of, outline
+from headwater.replaying.format.matching import Masker, difference, fingerprint, printable
+from headwater.replaying.format.recordings import Decision, Recording
+from headwater.replaying.format.sources import Source, load_recording
+from headwater.replaying.format.summaries import outcome_of, outline
 
 # A provider makes these up anew each time, and the application sends them back.
 _PROVIDER_IDS = (

@@ -8,19 +8,21 @@ from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, Self
 
-from headwater.current import Position
-from headwater.interception import Answer
-from headwater.models.exchange import Exchange, Reply
-from headwater.replaying import cuts, entries, switchboard
-from headwater.replaying.answers import Answerer, Overflow, prompt_tokens
-from headwater.replaying.calls import Call, agent_of, credentials_of
-from headwater.replaying.errors import Diverged, RecordingError
-from headwater.replaying.ledger import Divergence, Ledger, Question
-from headwater.replaying.recordings import Decision, Handoff, Recording
-from headwater.replaying.redaction import Rules
-from headwater.replaying.sources import Source, load_recording
-from headwater.replaying.values import decode
-from headwater.spans import ToolCall
+from headwater.core.position import Position
+from headwater.replaying import switchboard
+from headwater.replaying.format import entries
+from headwater.replaying.format.calls import Call, agent_of, credentials_of
+from headwater.replaying.format.errors import Diverged, RecordingError
+from headwater.replaying.format.recordings import Decision, Handoff, Recording
+from headwater.replaying.format.redaction import Rules
+from headwater.replaying.format.sources import Source, load_recording
+from headwater.replaying.format.values import decode
+from headwater.replaying.playback import cuts
+from headwater.replaying.playback.answers import Answerer, Overflow, prompt_tokens
+from headwater.replaying.playback.ledger import Divergence, Ledger, Question
+from headwater.tracing.exchange import Exchange, Reply
+from headwater.tracing.interception import Answer
+from headwater.tracing.spans import ToolCall
 
 _logger = logging.getLogger("headwater")
 

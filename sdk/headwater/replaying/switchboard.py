@@ -9,16 +9,18 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from headwater import client, instrumentation, interception, propagation
-from headwater.current import Position
-from headwater.interception import Answer
-from headwater.models.exchange import Exchange, Reply
-from headwater.replaying import automatic
-from headwater.replaying.errors import Diverged
-from headwater.replaying.recorder import Recorder
-from headwater.safety import harmless
-from headwater.settings import variable
-from headwater.spans import Run, ToolCall
+from headwater.core.position import Position
+from headwater.core.safety import harmless
+from headwater.core.settings import variable
+from headwater.delivery import client
+from headwater.integrations import instrumentation
+from headwater.replaying.format.errors import Diverged
+from headwater.replaying.record import automatic
+from headwater.replaying.record.recorder import Recorder
+from headwater.tracing import interception, propagation
+from headwater.tracing.exchange import Exchange, Reply
+from headwater.tracing.interception import Answer
+from headwater.tracing.spans import Run, ToolCall
 
 if TYPE_CHECKING:
     from headwater.replaying.sessions import Session

@@ -7,14 +7,15 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar, cast
 
-from headwater.current import current, new_id
-from headwater.interception import entry_points
-from headwater.replaying import entries, switchboard
+from headwater.core.position import current, new_id
+from headwater.core.record_policy import Policy
+from headwater.core.safety import harmless
+from headwater.replaying import switchboard
 from headwater.replaying.capture import PathLike, new_recorder, step_into, step_out_of
-from headwater.replaying.policy import Policy
-from headwater.replaying.recorder import Recorder
-from headwater.replaying.redaction import Rules
-from headwater.safety import harmless
+from headwater.replaying.format import entries
+from headwater.replaying.format.redaction import Rules
+from headwater.replaying.record.recorder import Recorder
+from headwater.tracing.interception import entry_points
 
 T = TypeVar("T")
 

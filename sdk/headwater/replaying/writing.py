@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from headwater.replaying.matching import printable
-from headwater.replaying.recordings import Recording
-from headwater.replaying.sinks import file_stem
-from headwater.replaying.sources import Source, load_recording
-from headwater.replaying.summaries import error_class, outline
+from headwater.replaying.format.matching import printable
+from headwater.replaying.format.recordings import Recording
+from headwater.replaying.format.sources import Source, load_recording
+from headwater.replaying.format.summaries import error_class, outline
+from headwater.replaying.record.sinks import file_stem
 
 MAX_LISTED = 40
 

@@ -228,7 +228,7 @@ async def hook_fails():
         executor = property(lambda _: shell, lambda *_: None)
 
     agent = operator(shell_call("ls"), tools=[Fixed(shell)])
-    with mock.patch("headwater.safety.warn"):  # The harness takes a warning for a fault.
+    with mock.patch("headwater.core.safety.warn"):  # The harness takes a warning for a fault.
         return [*await both(agent), await replayed(agent, live=["shell"])]
 
 

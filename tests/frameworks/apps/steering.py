@@ -2,7 +2,7 @@
 
 import contextlib
 
-from headwater import interception
+from headwater.tracing import interception
 
 
 class Steering(interception.Interceptor):

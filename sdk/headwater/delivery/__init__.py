@@ -1,0 +1,1 @@
+"""The way out of the process: encoding, the queue, and the transports."""

@@ -1,0 +1,1 @@
+"""Capture of model clients and agent frameworks, with no change to the application."""

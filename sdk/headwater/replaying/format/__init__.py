@@ -1,0 +1,1 @@
+"""What a recording holds, and how it is written, found, read and compared."""

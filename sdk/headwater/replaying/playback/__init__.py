@@ -1,0 +1,1 @@
+"""Answer calls from the decisions of a recording."""

@@ -1,0 +1,1 @@
+"""Collect the decisions of a run as they are made."""

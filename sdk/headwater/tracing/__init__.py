@@ -1,0 +1,1 @@
+"""Runs, turns, calls and streams, and the events that describe them."""
