@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 	--no-header --no-annotate
-COMPILED_FROM := $(wildcard compiling/*.* pipeline/*/columns/c/*) $(shell find schemas processors pipeline -name '*.py' \
+COMPILED_FROM := $(wildcard compiling/*.* pipeline/*/kafka/wire/native/c/*) $(shell find schemas processors pipeline -name '*.py' \
 	-not -path '*/cli/*' -not -path '*/web/*' -not -path '*/queries/*')
 COMPILED_TESTS := $(addprefix tests/,core/test_columns.py core/test_decoding.py core/test_scanner.py core/test_stage.py drift formats live liveness runs)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from headwater_pipeline.alignment import BOUNDARY_COSINE, UNAVAILABLE, calibrate, load_scorer
+from headwater_pipeline.alignment.scorer import BOUNDARY_COSINE, UNAVAILABLE, calibrate, load_scorer
 from headwater_schemas.rules.runs import RunRules
 
 KINDS = {"+": "serves the goal", "-": "unrelated", "~": "same field, off the goal"}

@@ -24,7 +24,7 @@ import httpx
 import psutil
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from headwater_pipeline.otlp.export import to_protobuf
+from headwater_pipeline.ingest.otlp.export import to_protobuf
 from tests.support.processes import free_port, running, serving, wait_for
 from tests.support.traces import capture, from_file
 

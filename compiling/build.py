@@ -1,4 +1,4 @@
-"""Compile the modules in `modules.txt` with mypyc, and the C in `columns`, for `headwater_pipeline.compiled`.
+"""Compile the modules in `modules.txt` with mypyc, and the C in `kafka/wire/native`, for `headwater_pipeline.compiled`.
 
 python compiling/build.py [DIRECTORY]
 
@@ -24,7 +24,7 @@ PACKAGES = {
     "headwater_pipeline": HERE.parent / "pipeline",
 }
 TARGET = PACKAGES["headwater_pipeline"] / "headwater_pipeline" / "_compiled"
-_C_SOURCES = Path("headwater_pipeline/columns/c")
+_C_SOURCES = Path("headwater_pipeline/kafka/wire/native/c")
 _GROUP = "headwater_compiled"
 _FLAGS = [
     f"-O{os.environ.get('MYPYC_OPT_LEVEL', '2')}",
@@ -73,7 +73,7 @@ def _compile(paths: list[str]) -> list[str]:
     from setuptools import Extension, setup
 
     extensions = mypycify([f"--config-file={HERE / 'mypy.ini'}", *paths], group_name=_GROUP, debug_level="0")
-    extensions.insert(0, Extension("headwater_pipeline.columns._native", [str(_C_SOURCES / "module.c")]))
+    extensions.insert(0, Extension("headwater_pipeline.kafka.wire.native._native", [str(_C_SOURCES / "module.c")]))
     for extension in extensions:
         extension.extra_compile_args = [*extension.extra_compile_args, *(_FLAGS if os.name == "posix" else [])]
     if os.name == "posix":

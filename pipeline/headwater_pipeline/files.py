@@ -1,16 +1,19 @@
 """Read files as people save them: any Unicode encoding, any line ending, gzip, or standard input."""
 
-import codecs
+import gzip
+import io
+import json
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from headwater_schemas.decoding import Decoded, decode_lines, decode_values
 from headwater_schemas.limits import MAX_EVENT_BYTES
-from headwater_schemas.splitting import is_document, split_document, text_encoding
+from headwater_schemas.splitting import is_document, split_document, undecodable
 
 # Half the event limit, so that a block with a carried-over line still takes the decoder's fast path.
 _BLOCK_BYTES = MAX_EVENT_BYTES // 2
@@ -42,61 +45,35 @@ def decode_blocks(blocks: Iterator[bytes]) -> Iterator[Decoded]:
 
 def open_text(path: Path | str, progress: Progress | None = None) -> Iterator[bytes]:
     """UTF-8 blocks that end at line ends. `-` is standard input. `progress` gets each count of bytes read."""
-    try:
-        yield from _whole_lines(_utf8(_decompressed(_chunks(path, progress))))
-    except (zlib.error, EOFError) as error:
-        raise UnreadableFile(f"{path} cannot be read: {error}") from None
-
-
-def _chunks(path: Path | str, progress: Progress | None) -> Iterator[bytes]:
     with nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
-        while chunk := file.read(_BLOCK_BYTES):
-            if progress:
-                progress(len(chunk))
-            yield chunk
+        data = io.BufferedReader(_Counted(file, progress), _BLOCK_BYTES)
+        if archive := _ARCHIVES.get(data.peek(4)[:4]):
+            raise UnreadableFile(f"{path} cannot be read: it is a {archive} archive; unpack it, or use gzip")
+        try:
+            if data.peek(2).startswith(_GZIP):
+                data = io.BufferedReader(_Counted(gzip.GzipFile(fileobj=data)), _BLOCK_BYTES)
+            encoding = json.detect_encoding(data.peek(4)[:4])
+            with io.TextIOWrapper(data, encoding, undecodable(encoding)) as text:
+                while block := text.read(_BLOCK_BYTES):
+                    yield (block + text.readline()).encode(errors="surrogateescape")
+        except EOFError:
+            raise UnreadableFile(f"{path} cannot be read: its gzip data is cut short") from None
+        except (zlib.error, gzip.BadGzipFile, UnicodeError) as error:
+            raise UnreadableFile(f"{path} cannot be read: {error}") from None
 
 
-def _decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(chunks, b"")
-    if first[:4] in _ARCHIVES:
-        raise EOFError(f"it is a {_ARCHIVES[first[:4]]} archive; unpack it, or use gzip")
-    if not first.startswith(_GZIP):
-        yield from chain([first], chunks)
-        return
-    member = zlib.decompressobj(wbits=31)
-    for chunk in chain([first], chunks):
-        while chunk:
-            if member.eof:
-                member = zlib.decompressobj(wbits=31)
-            yield member.decompress(chunk, _BLOCK_BYTES)
-            chunk = member.unused_data if member.eof else member.unconsumed_tail
-    yield member.flush()
-    if not member.eof:
-        raise EOFError("its gzip data is cut short")
+class _Counted(io.RawIOBase):
+    """Reads in full, so that a peek sees enough of a pipe too."""
 
+    def __init__(self, file: BinaryIO | gzip.GzipFile, progress: Progress | None = None) -> None:
+        self._file, self._progress = file, progress
 
-def _utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(chunks, b"")
-    encoding = text_encoding(first[:4])
-    if encoding == "utf-8":
-        yield from chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
-    else:
-        yield from (text.encode() for text in codecs.iterdecode(chain([first], chunks), encoding, "replace"))
+    def readable(self) -> bool:
+        return True
 
-
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    carried: list[bytes] = []
-    after_return = False
-    for chunk in chunks:
-        if after_return:
-            chunk = chunk.removeprefix(b"\n")
-        after_return = chunk.endswith(b"\r")
-        if b"\r" in chunk:
-            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        end = chunk.rfind(b"\n") + 1
-        if end:
-            yield b"".join([*carried, chunk[:end]])
-            carried.clear()
-        carried.append(chunk[end:])
-    if rest := b"".join(carried):
-        yield rest
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._file.read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        if self._progress:
+            self._progress(len(chunk))
+        return len(chunk)

@@ -1,6 +1,6 @@
 """What every detector implements, and what the engine promises it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, Protocol, TypeVar
 
@@ -24,6 +24,20 @@ class Placement:
     # In a long tick, a processor may hand over its records so far, to be encoded while they are in the CPU's cache.
     # It gets back those that are left for `drain`.
     outlet: Callable[[Sequence[Output]], list[Output]] | None = None
+
+
+class Reads:
+    """The fields of an event that a detector reads: `fields` of any type, and `by_type` of that type too.
+
+    A detector of events has one as its `READS`. On Kafka it may be sent nothing else.
+    """
+
+    def __init__(self, *fields: str, by_type: Mapping[str, Iterable[str]] | None = None) -> None:
+        self._of_any = frozenset({"ts", "arrived", "project", "agent", "type", *fields})
+        self._by_type = by_type or {}
+
+    def of(self, kind: str) -> frozenset[str]:
+        return self._of_any.union(self._by_type.get(kind, ()))
 
 
 class Processor(Protocol[Input_contra]):

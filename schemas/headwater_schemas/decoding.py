@@ -124,6 +124,7 @@ def _settle(event: Any) -> Event:
         settled.error_class
         or settled.params
         or settled.score
+        or settled.type == "score"
         or (not settled.capability and settled.type in _PULSE_TYPES)
     ):
         check_event(settled)

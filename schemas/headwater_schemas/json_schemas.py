@@ -10,6 +10,7 @@ from msgspec import inspect
 from headwater_schemas.durations import Duration
 from headwater_schemas.event import COMMON_FIELDS, FIELDS_BY_TYPE, PULSE_TYPES, Event
 from headwater_schemas.finding import Finding
+from headwater_schemas.incident import Incident
 from headwater_schemas.limits import MAX_NAME_LENGTH
 from headwater_schemas.rules.document import SECTIONS
 from headwater_schemas.run import RunSummary
@@ -34,6 +35,7 @@ def render() -> dict[str, str]:
     schemas = {
         "event": _event(),
         "finding": _of_struct(Finding),
+        "incident": _of_struct(Incident),
         "run-summary": _of_struct(RunSummary),
         "rules": _rules(),
     }
@@ -59,18 +61,23 @@ def _event() -> Schema:
         "title": "Event",
         "description": "Something that an agent did. Unknown fields are kept. Headwater also reads looser spellings.",
         "type": "object",
-        "required": generated["required"],
+        "required": ["ts", "type"],
         "properties": {name: fields[name] for name in COMMON_FIELDS},
         "allOf": [
             {
                 "if": {"properties": {"type": {"enum": kinds}}},
-                "then": {"properties": {name: fields[name] for name in names}}
-                | ({"required": ["capability"]} if kinds[0] in PULSE_TYPES else {}),
+                "then": {"properties": {name: fields[name] for name in names}} | {"required": _required(kinds[0])},
             }
             for names, kinds in types_by_fields.items()
         ],
         "$defs": generated["$defs"],
     }
+
+
+def _required(kind: str) -> list[str]:
+    if kind == "score":
+        return ["name", "score"]
+    return ["agent", "capability"] if kind in PULSE_TYPES else ["agent"]
 
 
 def _object(required: Schema, **optional: object) -> Schema:

@@ -1,8 +1,8 @@
 """Events with room only for the fields that are in use.
 
-An `Event` has 77 slots, and most traffic fills about twenty. Making, reading and freeing the rest is a large part of
-what a worker does. A narrow event reads like an `Event`, with None for what it has no room for, and encodes to the
-same JSON or MessagePack.
+An `Event` has over a hundred slots, and most traffic fills about thirty. Making, reading and freeing the rest is a
+large part of what a worker does. A narrow event reads like an `Event`, with None for what it has no room for, and
+encodes to the same JSON or MessagePack.
 """
 
 from collections.abc import Iterable

@@ -6,7 +6,17 @@ from typing import Any
 
 import msgspec
 
-from headwater_schemas.event import COMMON_FIELDS, FIELDS_BY_TYPE, PULSE_TYPES, Event
+from headwater_schemas.event import (
+    COMMON_FIELDS,
+    FIELDS_BY_TYPE,
+    LATER_FIELDS,
+    NO_AGENT,
+    PULSE_TYPES,
+    Count,
+    Event,
+    Name,
+    Text,
+)
 from headwater_schemas.limits import MAX_NESTING
 from headwater_schemas.times import parse_time
 
@@ -15,7 +25,9 @@ del _FIELD_TYPES["extra"], _FIELD_TYPES["arrived"]
 _PULSE_FIELDS = ("ts", "agent", "type", "error_class", "detail", *FIELDS_BY_TYPE["action"])
 # A wrong value in one of these rejects the event. In any other field it is just an unknown field.
 _BINDING_FIELDS = {
-    kind: frozenset(_PULSE_FIELDS if kind in PULSE_TYPES else COMMON_FIELDS + own)
+    kind: frozenset(_PULSE_FIELDS if kind in PULSE_TYPES else COMMON_FIELDS + own).difference(
+        () if kind == "score" else LATER_FIELDS
+    )
     for kind, own in FIELDS_BY_TYPE.items()
 }
 _ERROR_CLASSES = frozenset({"auth", "config", "quota", "input"})
@@ -27,6 +39,10 @@ def normalize(value: object) -> Event:
     if not isinstance(value, dict):
         raise ValueError("not a JSON object")
     known, extra = _split_fields(value)
+    if _lower(known.get("type")) == "score":
+        known.setdefault("agent", NO_AGENT)
+        if isinstance(known.get("score"), bool):
+            known["score"] = float(known["score"])
     for name in ("ts", "agent", "type"):
         if name not in known:
             raise ValueError(f"{name} is missing")
@@ -44,8 +60,14 @@ def check_event(event: Event) -> None:
     """Apply the rules that span fields, and tidy what types cannot. Raises ValueError."""
     if event.capability is None and event.type in PULSE_TYPES:
         raise ValueError(f"capability is missing, which type {event.type!r} needs")
-    if event.score is not None and event.type in ("run_start", "run_end") and not 0 <= event.score <= 1:
+    if event.score is not None and event.type in ("run_start", "run_end", "score") and not 0 <= event.score <= 1:
         raise ValueError(f"score: {event.score} is not from 0 to 1")
+    if event.type == "score":
+        for name, given in (("name", event.name), ("score", event.score)):
+            if given is None:
+                raise ValueError(f"{name} is missing, which type 'score' needs")
+        if event.run_id is None and event.session_id is None:
+            raise ValueError("a score needs a run_id or a session_id")
     if event.error_class is not None and (error_class := _lower(event.error_class)) in _ERROR_CLASSES:
         event.error_class = error_class
     if event.params is not None:
@@ -148,3 +170,10 @@ _READER_FIELDS: dict[Callable[[Any], Any], str] = {
     _plan_tasks: "tasks",
 }
 _READERS = {name: reader for reader, names in _READER_FIELDS.items() for name in names.split()}
+_READER_OF_KIND: dict[object, Callable[[Any], Any]] = {
+    Name | None: _identifier,
+    Text | None: _identifier,
+    Count | None: _whole,
+    list[str] | None: _texts,
+}
+_READERS |= {name: reader for name in LATER_FIELDS if (reader := _READER_OF_KIND.get(_FIELD_TYPES[name]))}

@@ -14,22 +14,14 @@ _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _SCANNER = json.JSONDecoder()
 
 
-def text_encoding(head: bytes) -> str:
-    """The codec for text that starts with these bytes. JSON starts with ASCII, so zero bytes tell UTF-16."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(head) >= 4 and head[1] == head[3] == 0 != head[0]:
-        return "utf-16-le"
-    if len(head) >= 4 and head[0] == head[2] == 0 != head[1]:
-        return "utf-16-be"
-    return "utf-8"
+def undecodable(encoding: str) -> str:
+    """What to do with such bytes. Those of UTF-8 are kept, so that their line is rejected as it was written."""
+    return "surrogateescape" if encoding.startswith("utf-8") else "replace"
 
 
 def to_utf8(data: bytes) -> bytes:
-    encoding = text_encoding(data[:4])
-    return data.removeprefix(codecs.BOM_UTF8) if encoding == "utf-8" else data.decode(encoding, "replace").encode()
+    encoding = json.detect_encoding(data)
+    return data.decode(encoding, undecodable(encoding)).encode(errors="surrogateescape")
 
 
 def is_document(head: bytes) -> bool:

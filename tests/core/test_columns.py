@@ -9,19 +9,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.simulator import simulate
-from headwater_pipeline.columns.events import EventBlock, EventReader, plan_for
-from headwater_pipeline.columns.writing import MAX_ROWS
-from headwater_pipeline.kafka.envelope import ARRAY, COLUMNS
-from headwater_pipeline.kafka.topics import BY_AGENT, BY_PROJECT, BY_RUN, RESULTS
+from headwater_pipeline.engine.deduplication import Repeats, digest_of
+from headwater_pipeline.engine.topology import DRIFT
+from headwater_pipeline.kafka.broker.topics import BY_AGENT, BY_PROJECT, BY_RUN, RESULTS
+from headwater_pipeline.kafka.wire.envelope import ARRAY, COLUMNS, MAX_ROWS
+from headwater_pipeline.kafka.wire.event_reader import EventReader
 from headwater_pipeline.queries.upkeep import list_rejected
-from headwater_pipeline.repeats import Repeats, digest_of
-from headwater_pipeline.stage import DRIFT
 from headwater_pipeline.store.writer import Writer
 from headwater_schemas.decoding import NarrowDecoder, decode_event, decode_payload
 from headwater_schemas.event import Event
 from headwater_schemas.limits import MAX_EVENT_BYTES
 from tests.support.any_event import ANY_EVENT, START
 from tests.support.in_memory import InMemory
+from tests.support.twins.event_blocks import EventBlock, plan_for
 
 RULES = {
     "defaults": {"lateness": "1s"},

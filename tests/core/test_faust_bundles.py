@@ -3,7 +3,7 @@
 import pytest
 from aiokafka import ConsumerRecord
 
-from headwater_pipeline.kafka.faust_bundles import bundled, unbundled
+from headwater_pipeline.kafka.stages.faust.bundles import bundled, unbundled
 
 
 @pytest.mark.parametrize(("count", "bundles"), [(0, 0), (1, 1), (128, 1), (300, 3)])

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import pytest
 
-from headwater_pipeline import sorting
+from headwater_pipeline.analysis import external_sort as sorting
 from headwater_pipeline.files import UnreadableFile, read_events
 from headwater_schemas.event import Event
 

@@ -1,6 +1,6 @@
 """When a checkpoint is due."""
 
-from headwater_pipeline.pacing import CheckpointPace
+from headwater_pipeline.engine.checkpoint_pace import CheckpointPace
 
 
 def test_a_partition_that_is_behind_puts_its_checkpoint_off_but_not_for_long():

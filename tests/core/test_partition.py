@@ -9,16 +9,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headwater_pipeline.grace import OutageGrace
-from headwater_pipeline.kafka.checkpoints import CHUNK_BYTES, CheckpointTable
-from headwater_pipeline.kafka.envelope import VERSION, Envelope, NewerFormatError, partition_of, read_envelope
-from headwater_pipeline.kafka.ownership import Owned, Wiring
-from headwater_pipeline.kafka.partition import Detecting
-from headwater_pipeline.kafka.publishing import Publisher
-from headwater_pipeline.kafka.regrouping import Batch
-from headwater_pipeline.kafka.source_clocks import Probe, Source, advance_clocks
-from headwater_pipeline.kafka.topics import BY_AGENT, BY_PROJECT, EVENTS, FINDINGS, RESULTS, Topic
-from headwater_pipeline.stage import AGENTS, Stage
+from headwater_pipeline.engine.outage_grace import OutageGrace
+from headwater_pipeline.engine.stage import Stage
+from headwater_pipeline.engine.topology import AGENTS
+from headwater_pipeline.kafka.broker.topics import BY_AGENT, BY_PROJECT, EVENTS, FINDINGS, RESULTS, Topic
+from headwater_pipeline.kafka.intake.watermarks import Probe, Source, advance_clocks
+from headwater_pipeline.kafka.stages.checkpoints import CHUNK_BYTES, CheckpointTable
+from headwater_pipeline.kafka.stages.ownership import Owned, Wiring
+from headwater_pipeline.kafka.stages.partition import Detecting
+from headwater_pipeline.kafka.stages.publisher import Publisher
+from headwater_pipeline.kafka.wire.envelope import VERSION, Envelope, NewerFormatError, partition_of, read_envelope
+from headwater_pipeline.kafka.wire.lines import Batch
 from headwater_processors.processor import Placement
 from headwater_schemas.rules import parse_rules
 
@@ -89,9 +90,7 @@ class World:
 
     def owner(self, check=CHECK):
         work = Detecting(Stage(AGENTS, Placement(), only=["liveness"]))
-        wiring = Wiring(
-            "agents", 0, work, Publisher(self, TOPICS, TOPICS[BY_AGENT], 0), self.changelog.table(), self, nothing
-        )
+        wiring = Wiring("agents", 0, work, Publisher(self, TOPICS, AGENTS, 0), self.changelog.table(), self, nothing)
         return Owned(wiring, SimpleNamespace(rules=parse_rules({"checks": [check]}), since=START))
 
     async def feed(self, owned, offsets):

@@ -11,25 +11,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.simulator import simulate
-from headwater_pipeline.columns.events import EventReader
-from headwater_pipeline.columns.reading import Reader
-from headwater_pipeline.columns.records import LAYOUTS, record_blocks
 from headwater_pipeline.compiled import is_compiled
-from headwater_pipeline.kafka.envelope import COLUMNS, FROM_TRACES, VERSION, Envelope, partition_of, read_envelope
-from headwater_pipeline.kafka.regrouping import Regrouper
-from headwater_pipeline.kafka.routing import ColumnRouter
-from headwater_pipeline.kafka.topics import BY_AGENT, BY_RUN, EVENTS, REJECTED
-from headwater_pipeline.pricing import Pricer
+from headwater_pipeline.ingest.admission import Admission
+from headwater_pipeline.kafka.broker.topics import BY_RUN, EVENTS, REJECTED
+from headwater_pipeline.kafka.intake.router import Regrouper
+from headwater_pipeline.kafka.wire.envelope import COLUMNS, FROM_TRACES, VERSION, Envelope, partition_of, read_envelope
+from headwater_pipeline.kafka.wire.event_reader import EventReader
+from headwater_pipeline.kafka.wire.native.layouts import STORED_AS_COLUMNS
+from headwater_pipeline.store.block_reader import Reader
 from headwater_schemas.drift import DriftPoints
 from headwater_schemas.event import Event
 from headwater_schemas.limits import MAX_EVENT_BYTES, MAX_PAYLOAD_VALUES
 from headwater_schemas.rules import parse_rules
 from tests.support.any_event import ANY_EVENT, START
 from tests.support.in_memory import TOPICS, InMemory
+from tests.support.twins.formats import TwinFormat, format_for
 
 pytestmark = pytest.mark.skipif(not is_compiled(), reason="needs --compiled")
 
-PRICER = Pricer(parse_rules({"prices": {"models": {"*": {"input": 1, "output": 2}}}}))
+ADMISSION = Admission(parse_rules({"prices": {"models": {"*": {"input": 1, "output": 2}}}}))
 NUMBERS = (
     "0 -0 -0.0 1 -1 01 1. .5 +1 1.0 1e0 1E+2 1e-400 1e400 1e 0.1 0.30000000000000004 2.2250738585072011e-308 NaN "
     "999999999999999 1000000000000000 1000000000000001 1000000000000000.1 9007199254740993 18446744073709551617 "
@@ -66,10 +66,7 @@ USUAL = {"ts": b"%d" % START, "agent": b'"a"', "type": b'"run_end"', "event_id":
 
 class Intake:
     def __init__(self, in_c):
-        self.sent, self._regrouper = [], Regrouper(self, TOPICS, PRICER, compact=True)
-        if not in_c:
-            self._regrouper._scanning = None
-            self._regrouper._router = ColumnRouter(self, TOPICS[BY_AGENT], TOPICS[BY_RUN])
+        self.sent, self._regrouper = [], Regrouper(self, TOPICS, ADMISSION, format_for(True) if in_c else TwinFormat())
 
     def send(self, topic, partition, value, headers):
         self.sent.append((topic, partition, read_envelope(headers), value))
@@ -102,7 +99,7 @@ def fields_of(events):
 
 
 def native():
-    from headwater_pipeline.columns import native
+    from headwater_pipeline.kafka.wire.native import event_reader as native
 
     return native
 
@@ -218,16 +215,18 @@ def test_records_give_the_same_blocks():
         {"ts": START, "agent": "a", "type": "step", "run_id": "o"},
     ]
     outputs = InMemory({}, START, compact=False).take(list(map(orjson.dumps, events))).wait(6, 6, 6).outputs
-    for kind in LAYOUTS:
-        records, blocks = [each for each in outputs if type(each) is kind], native().native_record_blocks(kind, 2**20)
+    for kind in STORED_AS_COLUMNS:
+        records = [each for each in outputs if type(each) is kind]
+        blocks, twin = format_for(True).table_blocks()[kind], TwinFormat().table_blocks()[kind]
         for record in records:
             blocks.add(record)
+            twin.add(record)
         assert records
-        assert (blocks.take(), blocks.take()) == (record_blocks(records, 2**20), [])
+        assert (blocks.take(), blocks.take()) == (twin.take(), [])
 
 
 def test_half_a_record_is_never_sent():
-    blocks = native().native_record_blocks(DriftPoints, 2**20)
+    blocks = format_for(True).table_blocks()[DriftPoints]
     with pytest.raises(TypeError, match="expected list"):
         blocks.add(
             DriftPoints(project="p", task_type="", run_id="r", version="", ended_at=1, arrived=1, figures={"a": 1})

@@ -1,8 +1,10 @@
 import pytest
 
-from headwater_pipeline import repeats, stage
-from headwater_pipeline.checkpoint_format import pack_checkpoint, unpack_checkpoint
 from headwater_pipeline.embedded.journal import Journal, Ticked
+from headwater_pipeline.engine import deduplication as repeats
+from headwater_pipeline.engine import stage
+from headwater_pipeline.engine.checkpoint_format import pack_checkpoint, unpack_checkpoint
+from headwater_pipeline.engine.topology import RUNS
 from headwater_processors.processor import Placement
 from headwater_processors.snapshots import SnapshotError
 from headwater_schemas.event import Event
@@ -25,7 +27,7 @@ class Spy:
 
 
 def watched(on_error=None, **spies):
-    built = stage.Stage(stage.RUNS, Placement(), only=[], on_error=on_error)
+    built = stage.Stage(RUNS, Placement(), only=[], on_error=on_error)
     built._detectors = spies
     return built
 

@@ -19,18 +19,18 @@ import msgspec
 
 from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.embedded.runtime import EmbeddedPipeline
-from headwater_pipeline.kafka.checkpoints import CheckpointTable
-from headwater_pipeline.kafka.envelope import VERSION, Envelope, read_envelope
-from headwater_pipeline.kafka.partition import Partition, Progress
-from headwater_pipeline.kafka.routing import ColumnRouter
-from headwater_pipeline.kafka.topics import BY_AGENT, BY_RUN, BY_TRACE, STAGE_INPUTS, Topic
-from headwater_pipeline.otlp import read_spans
-from headwater_pipeline.repeats import OUR_ID_PREFIX
+from headwater_pipeline.ingest.otlp import read_spans
+from headwater_pipeline.kafka.broker.topics import BY_AGENT, BY_RUN, BY_TRACE, STAGE_INPUTS, Topic
+from headwater_pipeline.kafka.stages.checkpoints import CheckpointTable
+from headwater_pipeline.kafka.stages.partition import Partition, Progress
+from headwater_pipeline.kafka.wire.envelope import VERSION, Envelope, read_envelope
 from headwater_pipeline.store import Store
 from headwater_pipeline.store.rows import encode_lines
 from headwater_schemas.decoding import BadInput
+from headwater_schemas.event import OUR_ID_PREFIX
 from headwater_schemas.rules import parse_rules
 from tests.formats.scenario import FAILURE, NOW, RULES, Topics, events, history, publisher, work_for
+from tests.support.twins.event_blocks import ColumnRouter
 
 CAPTURE = min((Path(__file__).parents[1] / "traces/captures").glob("strands*.gz"))
 
@@ -60,7 +60,7 @@ async def embedded_home(home):
 async def kafka_topics():
     """Every stage's changelog, and the records that the stages wrote for each other."""
     topics, changelogs = Topics(), defaultdict(dict)
-    router = ColumnRouter(topics, Topic(BY_AGENT, 1, ""), Topic(BY_RUN, 1, ""))
+    router = ColumnRouter(topics, {name: Topic(name, 1, "") for name in (BY_AGENT, BY_RUN)})
     for stamp, event in enumerate(events(NOW, *history())):
         event.event_id = event.event_id or f"{OUR_ID_PREFIX}{stamp}"
         router.add("intake", stamp, event)

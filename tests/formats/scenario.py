@@ -7,12 +7,14 @@ import orjson
 from benchmarks.simulator import simulate
 from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.notifier import Notifier
-from headwater_pipeline.kafka.partition import Detecting, Notifying
-from headwater_pipeline.kafka.publishing import Publisher
-from headwater_pipeline.kafka.topics import EVENTS, RESULTS, STAGE_INPUTS, Topic
-from headwater_pipeline.stage import STAGES, Stage
+from headwater_pipeline.engine.stage import Stage
+from headwater_pipeline.engine.topology import STAGES
+from headwater_pipeline.kafka.broker.topics import EVENTS, RESULTS, STAGE_INPUTS, Topic
+from headwater_pipeline.kafka.stages.partition import Detecting, Notifying
+from headwater_pipeline.kafka.stages.publisher import Publisher
 from headwater_processors.processor import Placement
 from headwater_schemas.decoding import decode_event
+from tests.support.twins.formats import format_for
 
 # Far ahead, so that no retention ever expires the fixtures' rows.
 NOW = 4_070_000_000.0
@@ -45,7 +47,7 @@ class Topics(defaultdict):
 
 def publisher(topics, stage, compact=False):
     known = {name: Topic(name, 1, name) for name in (*STAGE_INPUTS.values(), EVENTS, RESULTS)}
-    return Publisher(topics, known, known[STAGE_INPUTS[stage]], 0, compact)
+    return Publisher(topics, known, work_for(stage).spec, 0, format_for(compact))
 
 
 def work_for(stage):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from headwater_pipeline.kafka.checkpoints import CheckpointTable
-from headwater_pipeline.kafka.envelope import HEADER, VERSION, Envelope, read_envelope
-from headwater_pipeline.kafka.partition import Partition, Progress
-from headwater_pipeline.kafka.topics import BY_PROJECT, FINDINGS, RESULTS, STAGE_INPUTS
+from headwater_pipeline.kafka.broker.topics import BY_PROJECT, FINDINGS, RESULTS, STAGE_INPUTS
+from headwater_pipeline.kafka.stages.checkpoints import CheckpointTable
+from headwater_pipeline.kafka.stages.partition import Partition, Progress
+from headwater_pipeline.kafka.wire.envelope import HEADER, VERSION, Envelope, read_envelope
 from headwater_pipeline.store.rows import encode_lines
 from tests.formats.scenario import CALL, FAILURE, NOW, RULES, Topics, events, publisher, work_for
 from tests.support.processes import serving

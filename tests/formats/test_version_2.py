@@ -5,10 +5,10 @@ import gzip
 import json
 from pathlib import Path
 
-from headwater_pipeline.kafka.checkpoints import CheckpointTable
-from headwater_pipeline.kafka.envelope import COLUMNS, HEADER, read_envelope
-from headwater_pipeline.kafka.partition import Partition, Progress
-from headwater_pipeline.kafka.topics import BY_PROJECT, BY_RUN, FINDINGS, RESULTS, STAGE_INPUTS
+from headwater_pipeline.kafka.broker.topics import BY_PROJECT, BY_RUN, FINDINGS, RESULTS, STAGE_INPUTS
+from headwater_pipeline.kafka.stages.checkpoints import CheckpointTable
+from headwater_pipeline.kafka.stages.partition import Partition, Progress
+from headwater_pipeline.kafka.wire.envelope import COLUMNS, HEADER, read_envelope
 from headwater_pipeline.store.rows import EVENTS_TABLE
 from tests.formats.scenario import NOW, RULES, Topics, history, publisher, work_for
 

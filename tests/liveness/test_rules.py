@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from headwater_pipeline.rules_file import load_rules
+from headwater_pipeline.rules.file import load_rules
 from headwater_schemas.rules import RulesError, parse_rules
 from headwater_schemas.rules.section import matches
 from tests.support.liveness import check

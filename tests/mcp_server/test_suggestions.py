@@ -1,6 +1,6 @@
 import pytest
 
-from headwater_pipeline.suggestions import NoSuggestions, Suggester
+from headwater_pipeline.rules.suggestions import NoSuggestions, Suggester
 from tests.support.model_server import Answer, ModelServer
 
 

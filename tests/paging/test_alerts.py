@@ -2,7 +2,7 @@
 
 import pytest
 
-from headwater_pipeline.alerts import alertmanager
+from headwater_pipeline.alerts.channels import alertmanager
 from headwater_pipeline.alerts.notifier import Notifier
 from headwater_processors.paging import book
 from headwater_schemas.times import parse_time

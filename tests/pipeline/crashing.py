@@ -25,7 +25,7 @@ def wedge_faust():
 
 
 def in_worker(step):
-    from headwater_pipeline.kafka.ownership import Owned
+    from headwater_pipeline.kafka.stages.ownership import Owned
 
     checkpoint, taken = Owned.checkpoint, []
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from headwater_pipeline.kafka.config import KafkaConfig
-from headwater_pipeline.kafka.faust_app import create_app, shorten_fetches
-from headwater_pipeline.stage import TICK_SECONDS
+from headwater_pipeline.engine.stage import TICK_SECONDS
+from headwater_pipeline.kafka.broker.config import KafkaConfig
+from headwater_pipeline.kafka.stages.faust.app import create_app, shorten_fetches
 
 pytestmark = pytest.mark.servers
 

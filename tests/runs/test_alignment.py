@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from headwater_pipeline import alignment
+from headwater_pipeline.alignment import scorer as alignment
 from headwater_pipeline.analysis import analyze
 from headwater_schemas.event import Event
 from headwater_schemas.record import AlignmentRequest

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from headwater_pipeline.cli import client
 from headwater_pipeline.cli.main import main
+from headwater_pipeline.client import server as client
 from headwater_pipeline.queries import sql
 from tests.support.pages import browse
 

@@ -39,7 +39,7 @@ VALUES = {each.name: values_of(each.type) for each in inspect.type_info(Event).f
 
 
 def of_type(kind):
-    needed = ["ts", "agent", *["capability"] * (kind in PULSE_TYPES)]
+    needed = ["ts", "agent", *["capability"] * (kind in PULSE_TYPES), *["name", "score", "run_id"] * (kind == "score")]
     others = {name: VALUES[name] for name in (*COMMON_FIELDS, *FIELDS_BY_TYPE[kind], "capability")}
     return st.fixed_dictionaries(
         {name: VALUES[name] for name in needed} | {"type": st.just(kind)},

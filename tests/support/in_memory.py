@@ -4,17 +4,19 @@ from collections import defaultdict, deque
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
-from headwater_pipeline.kafka.envelope import COLUMNS, read_envelope
-from headwater_pipeline.kafka.partition import Detecting, Partition, Progress
-from headwater_pipeline.kafka.publishing import Publisher
-from headwater_pipeline.kafka.regrouping import Regrouper
-from headwater_pipeline.kafka.topics import BY_RUN, EVENTS, REJECTED, RESULTS, STAGE_INPUTS, Topic
-from headwater_pipeline.pricing import Pricer
-from headwater_pipeline.stage import STAGES, Stage
+from headwater_pipeline.engine.stage import Stage
+from headwater_pipeline.engine.topology import STAGES
+from headwater_pipeline.ingest.admission import Admission
+from headwater_pipeline.kafka.broker.topics import BY_RUN, EVENTS, REJECTED, RESULTS, STAGE_INPUTS, Topic
+from headwater_pipeline.kafka.intake.router import Regrouper
+from headwater_pipeline.kafka.stages.partition import Detecting, Partition, Progress
+from headwater_pipeline.kafka.stages.publisher import Publisher
+from headwater_pipeline.kafka.wire.envelope import COLUMNS, read_envelope
 from headwater_pipeline.store.rows import EVENTS_TABLE
 from headwater_pipeline.store.writer import Writer
 from headwater_processors.processor import Placement
 from headwater_schemas.rules import parse_rules
+from tests.support.twins.formats import format_for
 
 TOPICS = {name: Topic(name, 2, name) for name in (*STAGE_INPUTS.values(), EVENTS, RESULTS, REJECTED)}
 
@@ -28,7 +30,7 @@ class InMemory:
     def __init__(self, rules, now, compact, restart=False, outlet=False):
         self.now, self.compact, self.restart, self.outlet = now, compact, restart, outlet
         self.records, self.outputs, self._unread, self._offset = defaultdict(list), [], deque(), 0
-        self._intake = Regrouper(self, TOPICS, Pricer(parse_rules(rules)), compact)
+        self._intake = Regrouper(self, TOPICS, Admission(parse_rules(rules)), format_for(compact))
         self._partitions = {}
         for spec in STAGES:
             for number in range(2):
@@ -71,7 +73,7 @@ class InMemory:
                 store.insert(table, b"\n".join(values))
 
     def _parts(self, spec, number):
-        publisher = Publisher(self, TOPICS, TOPICS[STAGE_INPUTS[spec.name]], number, self.compact)
+        publisher = Publisher(self, TOPICS, spec, number, format_for(self.compact))
         return (
             spec.name,
             Detecting(Stage(spec, Placement(number, outlet=publisher.encode if self.outlet else None))),

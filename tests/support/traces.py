@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import count
 from pathlib import Path
 
-from headwater_pipeline.otlp import decode_request
+from headwater_pipeline.ingest.otlp import decode_request
 from headwater_processors.processor import Placement
 from headwater_processors.traces import TracesProcessor
 from headwater_schemas.event import Event

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from headwater_pipeline.agui.bodies import split_body
-from headwater_pipeline.agui.translator import Sender, Translator
 from headwater_pipeline.analysis import analyze
+from headwater_pipeline.ingest.agui.bodies import split_body
+from headwater_pipeline.ingest.agui.translator import Sender, Translator
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.encoding import encode_event
 

@@ -6,8 +6,8 @@ import pytest
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from headwater_pipeline.otlp import decode_request, is_otlp, read_spans
-from headwater_pipeline.otlp.export import to_protobuf
+from headwater_pipeline.ingest.otlp import decode_request, is_otlp, read_spans
+from headwater_pipeline.ingest.otlp.export import to_protobuf
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.encoding import encode_event
 from headwater_schemas.span import Span

@@ -5,7 +5,7 @@ import pytest
 from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
-from headwater_pipeline.pricing import Pricer
+from headwater_pipeline.ingest.pricing import Pricer
 from headwater_schemas.event import Event
 from headwater_schemas.rules import RulesError, parse_rules
 

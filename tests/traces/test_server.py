@@ -15,11 +15,12 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from starlette.testclient import TestClient
 
-from headwater_pipeline.otlp import decode_request
-from headwater_pipeline.otlp.export import to_protobuf
+from headwater_pipeline.ingest.interface import Unavailable
+from headwater_pipeline.ingest.otlp import decode_request
+from headwater_pipeline.ingest.otlp.export import to_protobuf
 from headwater_pipeline.web.app import create_app
 from headwater_pipeline.web.guard import Access
-from headwater_pipeline.web.services import Services, Unavailable
+from headwater_pipeline.web.services import Services
 from tests.support.processes import HEADWATER, free_port, headwater, running, serving, wait_for
 from tests.support.traces import TRUTH, capture, chat, comparable, expected, from_file, request, span, usage
 

@@ -4,8 +4,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from headwater_pipeline.demo import PROJECT, history
-from headwater_pipeline.queries.advice import _ADVICE
 from headwater_processors.runs.judge import SEVERITIES
+from headwater_schemas.catalogue import CODES
 from headwater_schemas.drift import DRIFT_CODES
 from headwater_schemas.event import Event
 from headwater_schemas.finding import Finding
@@ -70,8 +70,8 @@ def test_a_drift_page_outlives_its_series(store, past):
 
 
 def test_every_code_has_a_page_whatever_it_names(store):
-    assert SEVERITIES.keys() <= _ADVICE.keys()
-    codes = [*sorted(_ADVICE.keys() - {*DRIFT_CODES, "threshold_crossed"}), "from_a_later_release"]
+    assert SEVERITIES.keys() <= CODES.keys()
+    codes = [*sorted(CODES.keys() - {*DRIFT_CODES, "threshold_crossed"}), "from_a_later_release"]
     data = {"count": 3, "lastAt": iso(1.8e9), "wait_s": 2.5, "ids": ["a", 1], "nested": [{"a": None}], "none": None}
     scopes = ({}, {"agent": "a"}, {"agent": "a", "run_id": "not stored"})
     found = [finding(code, data=data, **scopes[index % 3]) for index, code in enumerate(codes)]

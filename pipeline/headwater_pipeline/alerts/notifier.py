@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from headwater_pipeline.alerts.alertmanager import AlertLedger, Alertmanagers
+from headwater_pipeline.alerts.channels.alertmanager import AlertLedger, Alertmanagers
+from headwater_pipeline.alerts.channels.webhook import NoticeLedger, Webhook
 from headwater_pipeline.alerts.courier import Courier, wait_for_requests
 from headwater_pipeline.alerts.destinations import Destinations
-from headwater_pipeline.alerts.webhook import NoticeLedger, Webhook
 from headwater_processors.paging import Page, PageBook
 from headwater_processors.processor import Output
 from headwater_processors.snapshots import pack_state, unpack_state

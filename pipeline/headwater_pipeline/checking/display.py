@@ -5,7 +5,7 @@ import textwrap
 from typing import Any
 
 from headwater_pipeline.checking.state import key_prefix
-from headwater_pipeline.cli.common import plain
+from headwater_pipeline.terminal import plain
 from headwater_processors.liveness import Evaluation
 from headwater_processors.liveness.verdicts import iso_seconds
 from headwater_schemas.plurals import counted

@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from headwater_pipeline.checking.settling import settled
+from headwater_pipeline.engine.deduplication import Repeats
 from headwater_pipeline.files import Progress, decode_blocks, open_text
-from headwater_pipeline.repeats import Repeats
 from headwater_processors.liveness import Evaluation, Evaluator
 from headwater_schemas.decoding import Decoded, decode_lines
-from headwater_schemas.event import DEFAULT_PROJECT, Event, Name, Text
+from headwater_schemas.event import DEFAULT_PROJECT, LATER_FIELDS, Event, Name, Text
 from headwater_schemas.limits import MAX_EVENT_BYTES
 from headwater_schemas.rules import Rules
 from headwater_schemas.splitting import is_document
@@ -101,6 +101,7 @@ class _PulseDecoder:
                 return lines, []
         events, bad = decode_lines(block, first_line)
         self._learn_fields({name for event in events if event.extra for name in event.extra})
+        self._learn_fields({name for event in events[:1] for name in LATER_FIELDS if getattr(event, name) is not None})
         return events, bad
 
     def _learn_names(self, lines: list[Event]) -> None:
@@ -128,4 +129,4 @@ class _PulseDecoder:
 
 
 def _is_foreign(name: str) -> bool:
-    return name.isidentifier() and name.lower() not in Event.__struct_fields__
+    return name.isidentifier() and (name in LATER_FIELDS or name.lower() not in Event.__struct_fields__)

@@ -5,14 +5,16 @@ import gc
 import sys
 from pathlib import Path
 
-from headwater_pipeline.alignment import UNAVAILABLE, Scorer, load_scorer
+from headwater_pipeline.alignment.scorer import UNAVAILABLE, Scorer, load_scorer
 from headwater_pipeline.analysis import Analysis, Analyzer
-from headwater_pipeline.cli.common import CommandError, add_json, plain, print_json
+from headwater_pipeline.cli.common import add_json, print_json
 from headwater_pipeline.cli.output import Rejections, print_findings, progress_bar, total_size
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.engine.topology import DETECTORS
 from headwater_pipeline.files import Progress
-from headwater_pipeline.inputs import read_inputs
-from headwater_pipeline.rules_file import load_rules
-from headwater_pipeline.stage import DETECTORS
+from headwater_pipeline.ingest.inputs import read_inputs
+from headwater_pipeline.rules.file import load_rules
+from headwater_pipeline.terminal import plain
 from headwater_schemas.event import Event
 from headwater_schemas.plurals import counted
 from headwater_schemas.record import AlignmentRequest

@@ -10,8 +10,10 @@ from typing import Any
 from headwater_pipeline.checking import check_log
 from headwater_pipeline.checking.display import as_json, as_text
 from headwater_pipeline.checking.state import STATE_FILE
-from headwater_pipeline.cli.common import CommandError, add_json, plain, print_json
-from headwater_pipeline.rules_file import load_rules
+from headwater_pipeline.cli.common import add_json, print_json
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.rules.file import load_rules
+from headwater_pipeline.terminal import plain
 from headwater_processors.liveness import Evaluation
 from headwater_schemas.rules import Rules, RulesError
 from headwater_schemas.times import parse_time

@@ -2,22 +2,11 @@
 
 import argparse
 import os
-import re
 import sys
 
 import msgspec
 
-# Control characters, and those that reorder text: either would let a name redraw the terminal.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-class CommandError(Exception):
-    """The command could not run. The message goes to standard error, and the exit code is 2."""
-
-
-def plain(text: object) -> str:
-    """Users' text, safe for one line of a terminal."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+from headwater_pipeline.client.server import DEFAULT_URL
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +20,11 @@ def add_setting(
     variable = "HEADWATER_" + flag.lstrip("-").replace("-", "_").upper()
     shown = f"{help} [{variable}]" if default is None else f"{help} [{variable}; default {default}]"
     parser.add_argument(flag, default=os.environ.get(variable) or default, help=shown, **options)  # type: ignore[arg-type]
+
+
+def add_server(parser: argparse.ArgumentParser) -> None:
+    add_setting(parser, "--url", "where `headwater serve` listens", DEFAULT_URL)
+    parser.add_argument("--token", help="bearer token [HEADWATER_READ_TOKEN, or HEADWATER_WRITE_TOKEN to write]")
 
 
 def print_json(value: object) -> None:

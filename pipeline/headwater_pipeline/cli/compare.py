@@ -3,8 +3,9 @@
 import argparse
 from typing import Any
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import add_json, plain, print_json
+from headwater_pipeline.cli.common import add_json, add_server, print_json
+from headwater_pipeline.client.server import Server
+from headwater_pipeline.terminal import plain
 from headwater_schemas.drift import format_size, format_value
 
 

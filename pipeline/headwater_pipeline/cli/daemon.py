@@ -7,9 +7,10 @@ import logging
 import platform
 from pathlib import Path
 
-from headwater_pipeline.cli.common import CommandError, add_setting
-from headwater_pipeline.kafka.config import DEFAULT_PARTITIONS, KafkaConfig
-from headwater_pipeline.rules_watcher import RulesWatcher
+from headwater_pipeline.cli.common import add_setting
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.kafka.broker.config import DEFAULT_PARTITIONS, KafkaConfig
+from headwater_pipeline.rules.watcher import RulesWatcher
 from headwater_schemas.rules import RulesError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3

@@ -3,8 +3,10 @@
 import argparse
 import sys
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import CommandError, add_json, plain, print_json
+from headwater_pipeline.cli.common import add_json, add_server, print_json
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.client.server import Server
+from headwater_pipeline.terminal import plain
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,10 +13,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from headwater_pipeline.cli import serve
-from headwater_pipeline.cli.common import plain
 from headwater_pipeline.cli.output import SEVERITY_STYLES
 from headwater_pipeline.demo import RULES
 from headwater_pipeline.demo.feeding import feed, news
+from headwater_pipeline.terminal import plain
 from headwater_pipeline.web.guard import is_loopback
 from headwater_pipeline.web.services import Services
 from headwater_schemas.finding import Finding

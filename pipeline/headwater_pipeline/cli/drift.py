@@ -5,8 +5,9 @@ import textwrap
 from typing import Any
 from urllib.parse import quote
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import add_json, plain, print_json
+from headwater_pipeline.cli.common import add_json, add_server, print_json
+from headwater_pipeline.client.server import Server
+from headwater_pipeline.terminal import plain
 from headwater_schemas.drift import format_size, format_value
 from headwater_schemas.finding import SEVERITY_RANK
 

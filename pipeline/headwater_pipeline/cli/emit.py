@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 import headwater
-from headwater_pipeline.cli.common import CommandError, add_setting
+from headwater_pipeline.cli.common import add_setting
+from headwater_pipeline.client.errors import CommandError
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.event import FIELDS_BY_TYPE, Event
 from headwater_schemas.times import iso

@@ -8,9 +8,11 @@ from urllib.parse import unquote
 
 import httpx
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import CommandError, plain
-from headwater_pipeline.otlp.export import to_protobuf
+from headwater_pipeline.cli.common import add_server
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.client.server import Server
+from headwater_pipeline.ingest.otlp.export import to_protobuf
+from headwater_pipeline.terminal import plain
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

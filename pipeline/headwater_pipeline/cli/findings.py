@@ -4,9 +4,10 @@ import argparse
 
 import msgspec
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import CommandError, add_json, print_json
+from headwater_pipeline.cli.common import add_json, add_server, print_json
 from headwater_pipeline.cli.output import print_findings
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.client.server import Server
 from headwater_schemas.finding import SEVERITY_RANK, Finding
 
 

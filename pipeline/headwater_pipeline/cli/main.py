@@ -6,8 +6,9 @@ import io
 import os
 import sys
 
-from headwater_pipeline.cli.common import CommandError, plain
+from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.compiled import use_compiled
+from headwater_pipeline.terminal import plain
 
 COMMANDS = {
     "demo": "Run the server with a simulated team of agents that goes wrong",
@@ -32,7 +33,7 @@ COMMANDS = {
 }
 # These belong to the SDK, which parses its own arguments.
 _SDK_COMMANDS = {"run": "headwater.launcher"}
-_CLIENTS = ("headwater_pipeline.kafka.", "headwater_pipeline.columns.")
+_CLIENTS = ("headwater_pipeline.kafka.", "headwater_pipeline.store.")
 _OTHER_DETECTORS = ("headwater_processors.drift.", "headwater_processors.live.", "headwater_processors.runs.")
 # With the compiled modules that each has no use for. Importing them would double the time that it takes to start.
 _COMPILED_COMMANDS: dict[str, tuple[str, ...]] = {
@@ -40,7 +41,7 @@ _COMPILED_COMMANDS: dict[str, tuple[str, ...]] = {
     "serve": (),
     "worker": (),
     "analyze": _CLIENTS,
-    "check": (*_CLIENTS, *_OTHER_DETECTORS, "headwater_pipeline.holding"),
+    "check": (*_CLIENTS, *_OTHER_DETECTORS, "headwater_pipeline.engine.arrival_buffer"),
 }
 
 

@@ -4,13 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import add_setting
+from headwater_pipeline.cli.common import add_server, add_setting
+from headwater_pipeline.client.server import Server
 from headwater_pipeline.mcp.findings import FindingTools
 from headwater_pipeline.mcp.history import HistoryTools
 from headwater_pipeline.mcp.pulse import PulseTools
 from headwater_pipeline.mcp.server import create_server
-from headwater_pipeline.suggestions import DEFAULT_MODEL, Suggester
+from headwater_pipeline.rules.suggestions import DEFAULT_MODEL, Suggester
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.text import Text
 
-from headwater_pipeline.cli.common import plain
+from headwater_pipeline.terminal import plain
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.finding import Finding
 from headwater_schemas.plurals import counted

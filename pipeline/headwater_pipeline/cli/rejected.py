@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import add_json, plain, print_json
+from headwater_pipeline.cli.common import add_json, add_server, print_json
 from headwater_pipeline.cli.targets import HttpTarget
+from headwater_pipeline.client.server import Server
+from headwater_pipeline.terminal import plain
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.limits import MAX_REJECTED_BYTES
 from headwater_schemas.plurals import counted

@@ -10,10 +10,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import CommandError, add_json, plain, print_json
+from headwater_pipeline.cli.common import add_json, add_server, print_json
 from headwater_pipeline.cli.output import print_findings
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.client.server import Server
 from headwater_pipeline.queries.run_profile import RunProfile
+from headwater_pipeline.terminal import plain
 from headwater_schemas.durations import format_duration
 from headwater_schemas.finding import Finding
 from headwater_schemas.plurals import counted

@@ -3,12 +3,12 @@
 import argparse
 import time
 
-from headwater_pipeline.cli.client import add_server
-from headwater_pipeline.cli.common import CommandError, add_json, add_setting, print_json
+from headwater_pipeline.cli.common import add_json, add_server, add_setting, print_json
 from headwater_pipeline.cli.output import Rejections, progress_bar, total_size
 from headwater_pipeline.cli.targets import choose_target
+from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.files import read_events
-from headwater_pipeline.inputs import read_inputs
+from headwater_pipeline.ingest.inputs import read_inputs
 from headwater_schemas.event import Event
 from headwater_schemas.plurals import counted
 

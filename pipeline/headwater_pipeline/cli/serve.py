@@ -12,18 +12,19 @@ from urllib.parse import urlsplit
 from prometheus_client import REGISTRY
 
 from headwater_pipeline.alerts.destinations import Destinations, add_destination_flags
-from headwater_pipeline.cli.common import CommandError, add_setting
+from headwater_pipeline.cli.common import add_setting
 from headwater_pipeline.cli.daemon import add_kafka_flags, add_rules_flag, kafka_config, prepare_daemon, watch_rules
+from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.embedded.disk import lock_home
 from headwater_pipeline.embedded.runtime import EmbeddedPipeline
 from headwater_pipeline.metrics.findings import FindingsCollector
-from headwater_pipeline.metrics.stored import StoredCollector
 from headwater_pipeline.store import Store, StoreError
 from headwater_pipeline.store.migrations import NewerSchemaError
 from headwater_pipeline.web.app import create_app
 from headwater_pipeline.web.guard import Access, is_loopback
 from headwater_pipeline.web.server import Pipeline, listen, serve
 from headwater_pipeline.web.services import Services
+from headwater_pipeline.web.stored_metrics import StoredCollector
 from headwater_pipeline.web.throttle import DEFAULT_BYTES_PER_SECOND
 from headwater_processors.snapshots import SnapshotError
 
@@ -108,8 +109,8 @@ def _sink_group(args: argparse.Namespace, store: Store) -> str:
 def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
     rules = watch_rules(args)
     if args.kafka:
+        from headwater_pipeline.kafka.broker.topics import KafkaSetupError
         from headwater_pipeline.kafka.gateway import KafkaGateway
-        from headwater_pipeline.kafka.topics import KafkaSetupError
 
         if args.rules or args.alertmanager or args.webhook:
             log.info("With --kafka, rules and paging are the workers': give them those settings")

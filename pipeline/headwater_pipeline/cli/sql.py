@@ -11,9 +11,11 @@ from typing import Any
 import msgspec
 from rich.cells import cell_len
 
-from headwater_pipeline.cli.client import Server, add_server
-from headwater_pipeline.cli.common import CommandError, plain, print_json
+from headwater_pipeline.cli.common import add_server, print_json
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.client.server import Server
 from headwater_pipeline.files import open_text
+from headwater_pipeline.terminal import plain
 from headwater_schemas.plurals import counted
 
 # Percent-encoded, anything longer might not fit a request line. The server has the same cap.

@@ -8,12 +8,13 @@ from typing import Protocol
 
 import msgspec
 
-from headwater_pipeline.cli.client import DEFAULT_URL, Server
-from headwater_pipeline.cli.common import CommandError
-from headwater_pipeline.kafka.config import KafkaConfig
-from headwater_pipeline.kafka.outbox import DeliveryError, Outbox
-from headwater_pipeline.kafka.publishing import RECORD_BYTES, send_spans
-from headwater_pipeline.kafka.topics import EVENTS, KafkaSetupError, ensure_topics
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.client.server import DEFAULT_URL, Server
+from headwater_pipeline.kafka.broker.config import KafkaConfig
+from headwater_pipeline.kafka.broker.outbox import DeliveryError, Outbox
+from headwater_pipeline.kafka.broker.topics import EVENTS, KafkaSetupError, ensure_topics
+from headwater_pipeline.kafka.wire.envelope import RECORD_BYTES
+from headwater_pipeline.kafka.wire.producers import send_spans
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.encoding import encode_event, joined_lines
 from headwater_schemas.event import Event

@@ -10,12 +10,13 @@ import time
 from prometheus_client import start_http_server
 
 from headwater_pipeline.alerts.destinations import Destinations, add_destination_flags
-from headwater_pipeline.cli.common import CommandError, add_setting
+from headwater_pipeline.cli.common import add_setting
 from headwater_pipeline.cli.daemon import add_kafka_flags, add_rules_flag, kafka_config, prepare_daemon, watch_rules
+from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.compiled import use_compiled
-from headwater_pipeline.kafka.envelope import NewerFormatError
-from headwater_pipeline.kafka.outbox import DeliveryError
-from headwater_pipeline.kafka.topics import CONNECT_SECONDS, KafkaSetupError, ensure_topics
+from headwater_pipeline.kafka.broker.outbox import DeliveryError
+from headwater_pipeline.kafka.broker.topics import CONNECT_SECONDS, KafkaSetupError, ensure_topics
+from headwater_pipeline.kafka.wire.envelope import NewerFormatError
 from headwater_processors.snapshots import SnapshotError
 
 log = logging.getLogger(__name__)

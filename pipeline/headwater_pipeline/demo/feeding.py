@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from headwater_pipeline.demo.script import PROJECT
 from headwater_pipeline.demo.timeline import BAD_LINES, history, live
+from headwater_pipeline.ingest.interface import Unavailable
 from headwater_pipeline.queries.findings import list_findings
 from headwater_pipeline.queries.scope import list_projects
 from headwater_pipeline.store import StoreError
-from headwater_pipeline.web.services import Services, Unavailable
+from headwater_pipeline.web.services import Services
 from headwater_schemas.decoding import BadInput, decode_lines
 from headwater_schemas.event import Event
 from headwater_schemas.finding import Finding, Severity

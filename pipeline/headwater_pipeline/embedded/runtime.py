@@ -13,22 +13,22 @@ import msgspec
 from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.heartbeat import Heartbeat
 from headwater_pipeline.alerts.notifier import Notifier
-from headwater_pipeline.alignment_queue import AlignmentQueue
-from headwater_pipeline.checkpoint_format import pack_checkpoint, unpack_checkpoint
+from headwater_pipeline.alignment.queue import AlignmentQueue
 from headwater_pipeline.embedded.disk import write_atomically
-from headwater_pipeline.embedded.engine import Engine, EngineState
 from headwater_pipeline.embedded.journal import Accepted, Configured, Entry, Journal, Ticked
 from headwater_pipeline.embedded.spool import Spool
-from headwater_pipeline.grace import OutageGrace
+from headwater_pipeline.engine.checkpoint_format import pack_checkpoint, unpack_checkpoint
+from headwater_pipeline.engine.checkpoint_pace import CheckpointPace
+from headwater_pipeline.engine.in_process import Engine, EngineState
+from headwater_pipeline.engine.outage_grace import OutageGrace
+from headwater_pipeline.engine.stage import HEALTHY_CLOCK_DELAY, TICK_SECONDS
+from headwater_pipeline.ingest.admission import stamp
+from headwater_pipeline.ingest.dead_letters import set_aside
+from headwater_pipeline.ingest.interface import Unavailable
 from headwater_pipeline.metrics import pipeline as metrics
-from headwater_pipeline.pacing import CheckpointPace
-from headwater_pipeline.rejects import set_aside
-from headwater_pipeline.repeats import OUR_ID_PREFIX
-from headwater_pipeline.rules_watcher import RulesWatcher
-from headwater_pipeline.stage import HEALTHY_CLOCK_DELAY, TICK_SECONDS
+from headwater_pipeline.rules.watcher import RulesWatcher
 from headwater_pipeline.store import Store
 from headwater_pipeline.store.rows import EVENTS_TABLE, encode_lines, rows_by_table
-from headwater_pipeline.web.services import Unavailable
 from headwater_processors.processor import Output
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.event import Event
@@ -93,8 +93,7 @@ class EmbeddedPipeline:
     async def events(self, events: list[Event], rejected: Sequence[BadInput] = ()) -> None:
         arrived, batch_id = self._stamp()
         for index, event in enumerate(events):
-            event.arrived = arrived
-            event.event_id = event.event_id or f"{OUR_ID_PREFIX}{batch_id}-{index:06}"
+            stamp(event, arrived, f"{batch_id}-{index:06}")
         await self._accept(Accepted(events, rows=rows_by_table(set_aside(rejected, "events", batch_id, arrived))))
         metrics.EVENTS.inc(len(events))
 

@@ -6,15 +6,15 @@ import threading
 import time
 from collections.abc import Sequence
 
-from headwater_pipeline.kafka.config import KafkaConfig
-from headwater_pipeline.kafka.envelope import partition_of
-from headwater_pipeline.kafka.outbox import Outbox
-from headwater_pipeline.kafka.publishing import send_events, send_records, send_spans
+from headwater_pipeline.ingest.dead_letters import set_aside
+from headwater_pipeline.ingest.interface import Unavailable
+from headwater_pipeline.kafka.broker.config import KafkaConfig
+from headwater_pipeline.kafka.broker.outbox import Outbox
+from headwater_pipeline.kafka.broker.topics import ensure_topics
 from headwater_pipeline.kafka.sink import Sink
-from headwater_pipeline.kafka.topics import ensure_topics
-from headwater_pipeline.rejects import set_aside
+from headwater_pipeline.kafka.wire.envelope import partition_of
+from headwater_pipeline.kafka.wire.producers import send_events, send_records, send_spans
 from headwater_pipeline.store import Store
-from headwater_pipeline.web.services import Unavailable
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.event import Event
 from headwater_schemas.record import Record

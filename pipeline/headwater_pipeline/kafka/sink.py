@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaException, Message, TopicPartition
 
-from headwater_pipeline.kafka.config import KafkaConfig
-from headwater_pipeline.kafka.envelope import COLUMNS, LINES, read_envelope
-from headwater_pipeline.kafka.intake import group_consumer
-from headwater_pipeline.kafka.topics import BY_RUN, FINDINGS, REJECTED, RESULTS, Topic
+from headwater_pipeline.kafka.broker.config import KafkaConfig
+from headwater_pipeline.kafka.broker.consumers import group_consumer
+from headwater_pipeline.kafka.broker.topics import BY_RUN, FINDINGS, REJECTED, RESULTS, Topic
+from headwater_pipeline.kafka.wire.envelope import COLUMNS, LINES, read_envelope
 from headwater_pipeline.metrics.pipeline import CONSUMER_LAG, forget_partition
 from headwater_pipeline.store import Store
 from headwater_pipeline.store.rows import EVENTS_TABLE, FINDINGS_TABLE

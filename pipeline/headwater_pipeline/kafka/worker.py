@@ -12,17 +12,17 @@ from prometheus_client import REGISTRY
 
 from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.heartbeat import Heartbeat
-from headwater_pipeline.kafka.config import KafkaConfig
-from headwater_pipeline.kafka.faust_app import create_app, shorten_fetches
-from headwater_pipeline.kafka.faust_bundles import bundle_records
-from headwater_pipeline.kafka.faust_log import deliver_repeats
-from headwater_pipeline.kafka.intake import Intake
-from headwater_pipeline.kafka.partition import Detecting
-from headwater_pipeline.kafka.stages import FaustStages
-from headwater_pipeline.kafka.topics import BY_AGENT, FINDINGS, Topic
+from headwater_pipeline.engine.stage import HEALTHY_CLOCK_DELAY
+from headwater_pipeline.kafka.broker.config import KafkaConfig
+from headwater_pipeline.kafka.broker.topics import BY_AGENT, FINDINGS, Topic
+from headwater_pipeline.kafka.intake.consumer import Intake
+from headwater_pipeline.kafka.stages.faust.agents import FaustStages
+from headwater_pipeline.kafka.stages.faust.app import create_app, shorten_fetches
+from headwater_pipeline.kafka.stages.faust.bundles import bundle_records
+from headwater_pipeline.kafka.stages.faust.log import deliver_repeats
+from headwater_pipeline.kafka.stages.partition import Detecting
 from headwater_pipeline.metrics.findings import FindingsCollector
-from headwater_pipeline.rules_watcher import RulesWatcher
-from headwater_pipeline.stage import HEALTHY_CLOCK_DELAY
+from headwater_pipeline.rules.watcher import RulesWatcher
 
 _WATCH_SECONDS = 0.5
 _STOP_SECONDS = 8

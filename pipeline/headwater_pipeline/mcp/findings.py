@@ -8,11 +8,11 @@ from urllib.parse import quote, urlsplit
 import msgspec
 from pydantic import Field
 
-from headwater_pipeline.cli.client import Server
-from headwater_pipeline.cli.common import CommandError
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.client.server import Server
 from headwater_pipeline.mcp.arguments import Agent, Limit, Offset, Project, Range, Reply, Severity, severity
 from headwater_pipeline.queries.advice import headline, next_checks
-from headwater_pipeline.suggestions import NoSuggestions, Suggester
+from headwater_pipeline.rules.suggestions import NoSuggestions, Suggester
 from headwater_schemas.finding import Finding
 from headwater_schemas.times import iso
 

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from headwater_pipeline.cli.client import Server
-from headwater_pipeline.cli.common import CommandError
+from headwater_pipeline.client.errors import CommandError
+from headwater_pipeline.client.server import Server
 from headwater_pipeline.mcp.arguments import Agent, Limit, Offset, Project, Range, Reply, TaskType
 
 Label = str | int | None

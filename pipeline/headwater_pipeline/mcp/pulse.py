@@ -9,9 +9,9 @@ from pydantic import Field
 
 from headwater_pipeline.checking import check_log
 from headwater_pipeline.checking.display import as_json
-from headwater_pipeline.cli.common import CommandError
+from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.mcp.arguments import Reply
-from headwater_pipeline.rules_file import load_rules
+from headwater_pipeline.rules.file import load_rules
 from headwater_schemas.rules import RulesError
 from headwater_schemas.times import parse_time
 

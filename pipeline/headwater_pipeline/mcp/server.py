@@ -10,7 +10,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from headwater_pipeline.cli.common import CommandError
+from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.mcp.arguments import Reply
 from headwater_pipeline.mcp.findings import FindingTools
 from headwater_pipeline.mcp.history import HistoryTools

@@ -8,7 +8,7 @@ import orjson
 from headwater_pipeline.queries.errors import NotFound
 from headwater_pipeline.queries.scope import parse_range, require_project
 from headwater_pipeline.store import Store
-from headwater_schemas.event import Event
+from headwater_schemas.event import LATER_FIELDS, Event
 from headwater_schemas.normalizing import normalize
 
 RunKey = tuple[str, str]
@@ -54,5 +54,7 @@ def _event(row: dict[str, Any]) -> Event:
     for name in ("params", "tasks"):
         row[name] = orjson.loads(row[name]) if row[name] else None
     event = normalize({name: value for name, value in row.items() if value != []})
-    event.extra = extra or None
+    event.extra = {
+        name: text for name, text in extra.items() if name not in LATER_FIELDS or getattr(event, name) is None
+    } or None
     return event

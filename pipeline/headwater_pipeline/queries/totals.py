@@ -4,13 +4,13 @@ from typing import Any
 
 import orjson
 
-from headwater_pipeline.stage import CONTROL_TYPES
 from headwater_pipeline.store import Store
+from headwater_schemas.event import CONTROL_TYPES
 
 _TOTALS = """
 SELECT
     count() AS n_events,
-    uniqExactIf(project, run_id, run_id != '') AS n_runs,
+    uniqExactIf(project, run_id, run_id != '' AND type != 'score') AS n_runs,
     countIf(type = 'llm_call') AS n_llm_calls,
     sumIf(ifNull(input_tokens, 0), type = 'llm_call') AS n_input_tokens,
     sumIf(ifNull(output_tokens, 0), type = 'llm_call') AS n_output_tokens,

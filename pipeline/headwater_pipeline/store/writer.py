@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from xxhash import xxh3_64_hexdigest
 
-from headwater_pipeline.columns.reading import Reader
+from headwater_pipeline.ingest.dead_letters import set_aside
 from headwater_pipeline.metrics.pipeline import SINK_FAILURES, SINK_ROWS, SINK_STALLED
-from headwater_pipeline.rejects import set_aside
+from headwater_pipeline.store.block_reader import Reader
 from headwater_pipeline.store.rows import EVENTS_TABLE
 from headwater_pipeline.store.store import Store, StoreError
 from headwater_schemas.decoding import BadInput

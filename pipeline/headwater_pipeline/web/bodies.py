@@ -1,5 +1,7 @@
 """Read a request's body within the limits, without ever holding more than they allow."""
 
+import gzip
+import io
 import zlib
 
 from starlette.exceptions import HTTPException
@@ -7,7 +9,7 @@ from starlette.requests import Request
 
 from headwater_schemas.limits import MAX_BODY_BYTES, MAX_DECOMPRESSED_BYTES
 
-_AUTOMATIC_HEADER = 47
+_GZIP = b"\x1f\x8b"
 
 
 async def read_body(request: Request) -> bytes:
@@ -26,20 +28,21 @@ async def read_body(request: Request) -> bytes:
             body += chunk
     if size > MAX_BODY_BYTES:
         raise too_large
-    return _decompress(bytes(body)) if encoding in ("gzip", "deflate") or body[:2] == b"\x1f\x8b" else bytes(body)
+    return _decompress(bytes(body)) if encoding in ("gzip", "deflate") or body.startswith(_GZIP) else bytes(body)
 
 
 def _decompress(data: bytes) -> bytes:
-    whole = bytearray()
-    while data:
-        member = zlib.decompressobj(_AUTOMATIC_HEADER)
-        try:
-            whole += member.decompress(data, MAX_DECOMPRESSED_BYTES + 1 - len(whole))
-        except zlib.error as error:
-            raise HTTPException(400, f"the body cannot be decompressed: {error}") from None
-        if len(whole) > MAX_DECOMPRESSED_BYTES:
-            raise HTTPException(413, f"decompressed, the body is over the limit of {MAX_DECOMPRESSED_BYTES} bytes")
-        if not member.eof:
-            raise HTTPException(400, "the body's compressed data is cut short")
-        data = member.unused_data
-    return bytes(whole)
+    try:
+        if data.startswith(_GZIP):
+            whole = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_DECOMPRESSED_BYTES + 1)
+        else:
+            whole = (stream := zlib.decompressobj()).decompress(data, MAX_DECOMPRESSED_BYTES + 1)
+            if data and not stream.eof and len(whole) <= MAX_DECOMPRESSED_BYTES:
+                raise EOFError
+    except EOFError:
+        raise HTTPException(400, "the body's compressed data is cut short") from None
+    except (zlib.error, gzip.BadGzipFile) as error:
+        raise HTTPException(400, f"the body cannot be decompressed: {error}") from None
+    if len(whole) > MAX_DECOMPRESSED_BYTES:
+        raise HTTPException(413, f"decompressed, the body is over the limit of {MAX_DECOMPRESSED_BYTES} bytes")
+    return whole

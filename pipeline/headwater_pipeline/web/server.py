@@ -10,7 +10,7 @@ from typing import Protocol
 import uvicorn
 from starlette.types import ASGIApp
 
-from headwater_pipeline.web.services import Ingest
+from headwater_pipeline.ingest.interface import Ingest
 
 
 class Pipeline(Ingest, Protocol):

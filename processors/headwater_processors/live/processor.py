@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Final
+from typing import ClassVar, Final
 
 from msgspec.structs import replace
 
 from headwater_processors.live.agent import Agent, LiveStream
 from headwater_processors.live.checkpointed import LiveState
 from headwater_processors.live.keys import join_key, split_key
-from headwater_processors.live.stream import LINGER, MAX_STREAMS, STREAM_TYPES
-from headwater_processors.processor import Output, Placement
+from headwater_processors.live.stream import LINGER, MAX_STREAMS, STREAM_FIELDS, STREAM_TYPES
+from headwater_processors.processor import Output, Placement, Reads
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.event import Event
 from headwater_schemas.rules import Rules, parse_rules
@@ -36,6 +36,8 @@ _FOLLOWED: Final = STREAM_TYPES | {"run_end"}
 
 class LiveProcessor:
     """Opens `spike` and `thrash`, and puts out `AgentStatus`. For a file, the only statuses are those at its end."""
+
+    READS: ClassVar[Reads] = Reads("status", "ttft_ms", by_type=dict.fromkeys(_FOLLOWED, (*STREAM_FIELDS, "extra")))
 
     def __init__(self, placement: Placement) -> None:
         self._state = LiveState()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import median
+from typing import ClassVar
 
 from msgspec import Struct, field
 
@@ -9,8 +10,8 @@ from headwater_processors.deadlines import Deadlines
 from headwater_processors.findings import FindingBook
 from headwater_processors.live.keys import EndedRuns, join_key, split_key, subject
 from headwater_processors.live.silence import Run, WatchedStream
-from headwater_processors.live.stream import LINGER, MAX_STREAMS, STREAM_TYPES
-from headwater_processors.processor import Output, Placement
+from headwater_processors.live.stream import LINGER, MAX_STREAMS, STREAM_FIELDS, STREAM_TYPES
+from headwater_processors.processor import Output, Placement, Reads
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.durations import format_duration
 from headwater_schemas.event import Event
@@ -46,6 +47,8 @@ def _run_name(run_id: str | None, agent: str) -> str:
 
 class StallProcessor:
     """Opens `stall` at the deadline of a stream that has gone silent. Its timers count from arrival."""
+
+    READS: ClassVar[Reads] = Reads("run_id", "status", "decision", "id", *STREAM_FIELDS)
 
     def __init__(self, placement: Placement) -> None:
         self._state = _State()

@@ -8,6 +8,9 @@ from msgspec import Struct, field
 
 from headwater_schemas.event import Event, StreamState
 
+STREAM_FIELDS = (
+    "run_id", "detail", "tool", "count", "total", "tokens_rate", "progress", "state", "latency_ms", "confidence",
+)  # fmt: skip
 STREAM_TYPES = frozenset({"start", "tokens", "tool_start", "tool_end", "error", "finish", "sample"})
 TROUBLED = frozenset({"stuck", "hallucinating"})
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Final
+from typing import ClassVar, Final
 
 from headwater_processors.liveness.checkpointed import LivenessState
 from headwater_processors.liveness.coverage import Coverage, own_pair
@@ -11,9 +11,9 @@ from headwater_processors.liveness.history import NEVER
 from headwater_processors.liveness.observing import observe
 from headwater_processors.liveness.verdicts import Pair
 from headwater_processors.liveness.watch import Terms, Watch
-from headwater_processors.processor import Output, Placement
+from headwater_processors.processor import Output, Placement, Reads
 from headwater_processors.snapshots import pack_state, unpack_state
-from headwater_schemas.event import Event
+from headwater_schemas.event import PULSE_TYPES, Event
 from headwater_schemas.finding import finding_key
 from headwater_schemas.rules import Rules
 from headwater_schemas.rules.checks import Check
@@ -35,6 +35,12 @@ def _name(pair: Pair) -> str:
 
 class LivenessProcessor:
     """Judges each pair when one of its deadlines comes, or after an event that could change a verdict."""
+
+    READS: ClassVar[Reads] = Reads(
+        "capability",
+        "status",
+        by_type=dict.fromkeys(PULSE_TYPES | {"error"}, ("error_class", "detail", "target", "action", "id")),
+    )
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement

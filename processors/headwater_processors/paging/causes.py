@@ -1,24 +1,8 @@
 """Which pages a drift's root cause explains."""
 
 from headwater_processors.paging.page import Page, data_text
+from headwater_schemas.catalogue import code_of
 
-# What a worse prompt, model or payload does to the agents downstream. Silence, hangs, credentials and
-# permissions are left out: muting one of those by mistake would hide an outage.
-SYMPTOMS = frozenset(
-    {
-        "budget_exceeded",
-        "excessive_replanning",
-        "goal_drift",
-        "handoff_loop",
-        "hidden_tool_failure",
-        "missing_verification",
-        "plan_drift",
-        "repeated_action",
-        "retry_loop",
-        "spike",
-        "thrash",
-    }
-)
 # A drift can stay open for days. Trouble that begins long after it is news.
 WITHIN = 3600.0
 
@@ -29,7 +13,7 @@ def is_cause(page: Page) -> bool:
 
 def explains(cause: Page, page: Page) -> bool:
     """Whether `page` began soon after the drift `cause`, at its root or on its path."""
-    if page.finding.code not in SYMPTOMS or page.finding.project != cause.finding.project:
+    if not code_of(page.finding.code).follows_drift or page.finding.project != cause.finding.project:
         return False
     path = cause.finding.data.get("path")
     components = [cause.finding.data.get("root"), *(path if isinstance(path, list) else ())]

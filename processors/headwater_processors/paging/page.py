@@ -1,9 +1,12 @@
 """What a person is told, and which findings share it."""
 
+from urllib.parse import quote
+
 import xxhash
 from msgspec import Struct
 
 from headwater_schemas.finding import SEVERITY_RANK, Finding, Severity
+from headwater_schemas.incident import Incident
 from headwater_schemas.rules.notify import NotifyRules
 from headwater_schemas.rules.section import matches
 
@@ -23,10 +26,44 @@ class Page(Struct, kw_only=True, frozen=True):
     # The key of the page whose root cause explains this one.
     caused_by: str | None = None
     resolution: str | None = None
+    # None for one that an earlier release opened, from findings alone.
+    incident: Incident | None = None
+
+    @property
+    def text(self) -> str:
+        """What the message says. An incident's text begins with its title, and a finding's does not."""
+        return self.incident.latest_text if self.incident else self.finding.detail
+
+    @property
+    def path(self) -> str:
+        """What the message links to, on `serve`."""
+        return (
+            f"/incidents/{quote(self.id, safe='')}" if self.incident else f"/findings/{quote(self.finding.id, safe='')}"
+        )
+
+    @property
+    def services(self) -> list[str]:
+        return self.incident.evidence.hurt.services if self.incident else []
+
+    @property
+    def environment(self) -> str | None:
+        return self.incident.environment if self.incident else None
+
+    @property
+    def is_answered(self) -> bool:
+        """Someone has acknowledged or snoozed it, so no reminder may follow."""
+        return self.incident is not None and self.incident.state != "open"
+
+    @property
+    def calls_again(self) -> int:
+        """How often it has spoken again: a snooze ended, or it got much worse. Each rise is news."""
+        return sum(entry.action in ("worse", "woke") for entry in self.incident.history) if self.incident else 0
 
     @property
     def title(self) -> str:
         """Such as `retry loop: researcher/search`."""
+        if self.incident:
+            return self.incident.title
         finding = self.finding
         place = (data_text(finding, "root") or finding.agent, finding.capability or data_text(finding, "tool"))
         problem, subject = finding.code.replace("_", " "), "/".join(filter(None, place))
@@ -34,7 +71,9 @@ class Page(Struct, kw_only=True, frozen=True):
 
     @property
     def spread(self) -> str:
-        """A sentence on the runs affected, or nothing."""
+        """A sentence on the runs affected, or nothing. An incident's text has its own."""
+        if self.incident:
+            return ""
         if self.runs > 1:
             return f"Seen in {self.runs:,} runs, such as {', '.join(self.example_runs)}."
         return f"Run {self.example_runs[0]}." if self.example_runs else ""

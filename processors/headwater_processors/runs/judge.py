@@ -5,25 +5,13 @@ from typing import Any, Final
 from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output
 from headwater_processors.runs.state import Cause, Run
+from headwater_schemas.catalogue import CODES
 from headwater_schemas.finding import Severity, finding_key
 from headwater_schemas.rules import Rules
 from headwater_schemas.rules.runs import RunRules
 
 SEVERITIES: Final[dict[str, Severity]] = {
-    "retry_loop": "alert",
-    "repeated_action": "warn",
-    "handoff_loop": "alert",
-    "handoff_unanswered": "warn",
-    "hidden_tool_failure": "warn",
-    "excessive_replanning": "warn",
-    "plan_drift": "warn",
-    "goal_drift": "warn",
-    "memory_drift": "warn",
-    "missing_verification": "alert",
-    "permission_blind_spot": "alert",
-    "approval_overdue": "warn",
-    "budget_exceeded": "alert",
-    "run_abandoned": "warn",
+    name: code.severity for name, code in CODES.items() if code.detector == "runs"
 }
 MAX_CAUSES: Final = 10
 # A run whose newest event was this old on arrival is backfill.

@@ -4,9 +4,9 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Final
+from typing import ClassVar, Final
 
-from headwater_processors.processor import OUTLET_BATCH, Output, Placement
+from headwater_processors.processor import OUTLET_BATCH, Output, Placement, Reads
 from headwater_processors.runs import approvals, ending, goals, waits
 from headwater_processors.runs.archive import unpack
 from headwater_processors.runs.blocks import ADDERS, MAX_BLOCKS
@@ -30,6 +30,11 @@ MAX_LINGERING: Final = 100_000
 # Events that keep coming after `run_end` hold the summary back no longer than this.
 MAX_HOLD_SECONDS: Final = 60.0
 
+# It passes whole events on, so what it does not read is the shorter list.
+_UNREAD: Final = frozenset({
+    "event_id", "extra", "response_id", "prompt_hash", "prompt_text", "response_text", "args_text", "result_text",
+    "payload_text",
+})  # fmt: skip
 _TS: Final = attrgetter("ts")
 _ARRIVED: Final = attrgetter("arrived")
 
@@ -58,6 +63,8 @@ def _latest(events: list[Event]) -> float:
 
 class RunsProcessor:
     """Events of the runs stage in; findings, `RunSummary`, `Notice` and `AlignmentRequest` out."""
+
+    READS: ClassVar[Reads] = Reads(*(name for name in Event.__struct_fields__ if name not in _UNREAD))
 
     def __init__(self, placement: Placement) -> None:
         where = f"_in_partition_{placement.partition}" if placement.partition else ""

@@ -13,7 +13,7 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 WaitCode = Literal["handoff_unanswered", "approval_overdue", "budget_exceeded"]
 # These may carry a run id, but are not the run's doing: they neither begin it nor keep it alive.
-NOT_OF_A_RUN = frozenset({"change", "accept", "alignment"})
+NOT_OF_A_RUN = frozenset({"change", "accept", "alignment", "score", "triage"})
 
 
 def digest(text: str) -> int:

@@ -7,8 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.routing import Route
 
-from headwater_pipeline.agui.bodies import split_body
-from headwater_pipeline.agui.translator import Sender, Translator
+from headwater_pipeline.ingest.agui.bodies import split_body
+from headwater_pipeline.ingest.agui.translator import Sender, Translator
 from headwater_pipeline.web.bodies import read_body
 from headwater_pipeline.web.labels import label
 from headwater_pipeline.web.replies import Json

@@ -4,7 +4,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.routing import Route
 
-from headwater_pipeline.inputs import decode_spans
+from headwater_pipeline.ingest.inputs import decode_spans
 from headwater_pipeline.web.bodies import read_body
 from headwater_pipeline.web.replies import Json
 from headwater_pipeline.web.services import services

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headwater_pipeline.otlp.export import export_run
+from headwater_pipeline.ingest.otlp.export import export_run
 from headwater_pipeline.queries.export import stored_runs
 from headwater_pipeline.web.replies import integer_parameter
 from headwater_pipeline.web.services import services

@@ -10,10 +10,11 @@ from starlette.responses import StreamingResponse
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
+from headwater_pipeline.ingest.interface import Unavailable
 from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.scope import require_project
 from headwater_pipeline.web.live_feed import Feeds
-from headwater_pipeline.web.services import Unavailable, services
+from headwater_pipeline.web.services import services
 from headwater_schemas.event import DEFAULT_PROJECT
 
 MAX_WATCHERS = 500

@@ -3,9 +3,10 @@
 from starlette.requests import Request
 from starlette.routing import Route
 
+from headwater_pipeline.ingest.interface import Unavailable
 from headwater_pipeline.queries.sql import DEFAULT_ROWS, MAX_ROWS, Busy, run_sql
 from headwater_pipeline.web.replies import Json, integer_parameter
-from headwater_pipeline.web.services import Unavailable, services
+from headwater_pipeline.web.services import services
 
 
 def sql(request: Request) -> Json:

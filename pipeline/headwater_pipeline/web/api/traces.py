@@ -9,12 +9,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headwater_pipeline.otlp import MalformedRequest, parse_request
+from headwater_pipeline.ingest.interface import Unavailable
+from headwater_pipeline.ingest.otlp import MalformedRequest, parse_request
 from headwater_pipeline.queries.spans import span_counts
 from headwater_pipeline.web.bodies import read_body
 from headwater_pipeline.web.labels import label
 from headwater_pipeline.web.replies import Json
-from headwater_pipeline.web.services import Unavailable, services
+from headwater_pipeline.web.services import services
 from headwater_schemas.decoding import BadInput
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"

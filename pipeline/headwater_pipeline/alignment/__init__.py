@@ -1,0 +1,1 @@
+"""Scoring steps against their run's goal, with an embedding model."""

@@ -1,0 +1,5 @@
+"""Every detector over events that are already there."""
+
+from headwater_pipeline.analysis.analyzer import Analysis, Analyzer, analyze
+
+__all__ = ["Analysis", "Analyzer", "analyze"]

@@ -1,0 +1,1 @@
+"""The client of `serve`'s routes, shared by the commands and MCP."""

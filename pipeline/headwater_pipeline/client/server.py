@@ -1,0 +1,59 @@
+"""How commands ask `serve`, which owns the store."""
+
+import argparse
+import os
+from typing import Any
+
+import httpx
+
+from headwater_pipeline.client.errors import CommandError
+
+DEFAULT_URL = "http://127.0.0.1:8470"
+
+
+class Server:
+    """Every call blocks, and raises CommandError with the server's own explanation."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.url: str = (args.url if "://" in args.url else f"http://{args.url}").rstrip("/")
+        self._token: str | None = args.token
+        self._http = httpx.Client(timeout=httpx.Timeout(120, connect=5))
+
+    def get(self, path: str, params: dict[str, Any] | None = None) -> Any:
+        """The JSON reply. Parameters that are None are left out."""
+        return self.json(self.request("GET", path, params))
+
+    def post(self, path: str, json: Any = None, params: dict[str, Any] | None = None) -> Any:
+        return self.json(self.request("POST", path, params, json=json))
+
+    def delete(self, path: str, params: dict[str, Any] | None = None) -> Any:
+        return self.json(self.request("DELETE", path, params))
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        params: dict[str, Any] | None = None,
+        headers: dict[str, str] | None = None,
+        **body: Any,
+    ) -> httpx.Response:
+        """The reply, whatever its status."""
+        token = self._token or os.environ.get("HEADWATER_READ_TOKEN" if method == "GET" else "HEADWATER_WRITE_TOKEN")
+        headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        try:
+            return self._http.request(method, self.url + path, params=given or None, headers=headers, **body)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            place = self.url.rpartition("@")[2]
+            raise CommandError(f"no answer from {place} ({error}). Start `headwater serve`, or give --url") from None
+
+    @staticmethod
+    def json(response: httpx.Response) -> Any:
+        try:
+            reply = response.json()
+        except ValueError:
+            raise CommandError(f"the server answered {response.status_code}, and not in JSON") from None
+        if response.is_error:
+            explanation = reply.get("error") if isinstance(reply, dict) else None
+            raise CommandError(explanation or f"the server answered {response.status_code}")
+        return reply

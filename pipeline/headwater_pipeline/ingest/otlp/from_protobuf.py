@@ -1,0 +1,133 @@
+"""OTLP's binary encoding."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+from headwater_pipeline.ingest.otlp.raw import MAX_REQUEST_SPANS, Attributes, Batch, RawSpan, TooLarge, Unreadable
+
+MAX_SPAN_BYTES = 4 * 1024 * 1024
+_MAX_PARTS = 1_000_000
+_MALFORMED = "not an OTLP trace request in protobuf; for JSON, send Content-Type: application/json"
+# At each level of the envelope, field 1 describes the group and field 2 holds its members.
+_DESCRIPTION, _MEMBERS = 1, 2
+_VARINT, _DELIMITED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+def read_protobuf(body: bytes) -> list[Batch]:
+    """Raises ValueError if the envelope is broken. A broken span costs only itself.
+
+    The library would build a whole request at once, at up to a hundred times its size. So the envelope is opened
+    here, and the library gets one span at a time.
+    """
+    reader, batches = _Reader(), []
+    try:
+        for group in reader.fields(memoryview(body)).get(1, ()):
+            fields = reader.fields(group)
+            resource = _attributes(Resource.FromString(_description(fields)).attributes)
+            for part in map(reader.fields, fields.get(_MEMBERS, ())):
+                scope = InstrumentationScope.FromString(_description(part)).name
+                batches.append(Batch(resource, scope, [reader.span(data) for data in part.get(_MEMBERS, ())]))
+    except (DecodeError, IndexError):
+        raise ValueError(_MALFORMED) from None
+    return batches
+
+
+class _Reader:
+    """Counts what one request makes us build."""
+
+    def __init__(self) -> None:
+        self._fields = self._parts = 0
+
+    def fields(self, data: memoryview) -> dict[int, list[memoryview]]:
+        """A message's length-delimited fields, by number."""
+        found: dict[int, list[memoryview]] = {}
+        for number, value in _split(data):
+            self._fields += 1
+            if self._fields > MAX_REQUEST_SPANS:
+                raise TooLarge
+            found.setdefault(number, []).append(value)
+        return found
+
+    def span(self, data: memoryview) -> RawSpan | Unreadable:
+        if len(data) > MAX_SPAN_BYTES:
+            return Unreadable(f"a span of {len(data)} bytes is over the limit of {MAX_SPAN_BYTES}", bytes(data))
+        try:
+            span = Span.FromString(bytes(data))
+        except DecodeError:
+            return Unreadable("a span is not valid protobuf, or has text that is not UTF-8", bytes(data))
+        self._parts += len(span.attributes) + len(span.events) + len(span.links)
+        if self._parts > _MAX_PARTS:
+            raise TooLarge
+        return _span(span)
+
+
+def _split(data: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """Fields of other wire types come with the number 0. Raises ValueError or IndexError."""
+    position = 0
+    while position < len(data):
+        tag, position = _varint(data, position)
+        wire_type = tag & 7
+        if wire_type == _VARINT:
+            size, position = 0, _varint(data, position)[1]
+        elif wire_type == _DELIMITED:
+            size, position = _varint(data, position)
+        else:
+            size = _FIXED_SIZES.get(wire_type, len(data))
+        if tag < 8 or position + size > len(data):
+            raise ValueError(_MALFORMED)
+        yield tag >> 3 if wire_type == _DELIMITED else 0, data[position : position + size]
+        position += size
+
+
+def _varint(data: memoryview, position: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = data[position]
+        value, position = value | (byte & 0x7F) << shift, position + 1
+        if byte < 0x80:
+            return value, position
+    raise ValueError(_MALFORMED)
+
+
+def _description(fields: dict[int, list[memoryview]]) -> bytes:
+    data = b"".join(fields.get(_DESCRIPTION, ()))
+    if len(data) > MAX_SPAN_BYTES:
+        raise TooLarge
+    return data
+
+
+def _span(span: Span) -> RawSpan:
+    status, events, links = span.status, span.events, span.links
+    return RawSpan(
+        span.trace_id.hex(),
+        span.span_id.hex(),
+        span.parent_span_id.hex(),
+        span.name,
+        span.start_time_unix_nano,
+        span.end_time_unix_nano,
+        span.flags,
+        status.code == Status.STATUS_CODE_ERROR,
+        status.message,
+        _attributes(span.attributes),
+        [(event.name, _attributes(event.attributes)) for event in events] if events else [],
+        [(link.trace_id.hex(), link.span_id.hex()) for link in links] if links else [],
+    )
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
+    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        return [_value(item) for item in value.array_value.values]
+    if kind == "kvlist_value":
+        return _attributes(value.kvlist_value.values)
+    return None if kind is None or kind == "bytes_value" else getattr(value, kind)

@@ -1,0 +1,21 @@
+"""The consumers of intake and the sink."""
+
+from confluent_kafka import Consumer
+
+from headwater_pipeline.kafka.broker.config import SESSION_SECONDS, KafkaConfig
+
+
+def group_consumer(config: KafkaConfig, group: str, **overrides: object) -> Consumer:
+    """A consumer that starts at the earliest offset, and commits only when told to."""
+    return Consumer(
+        config.client(
+            group_id=config.name(group),
+            auto_offset_reset="earliest",
+            enable_auto_commit=False,
+            session_timeout_ms=SESSION_SECONDS * 1000,
+            heartbeat_interval_ms=1000,
+            fetch_queue_backoff_ms=50,
+            queued_max_messages_kbytes=16 * 1024,
+            **overrides,
+        )
+    )

@@ -1,0 +1,1 @@
+"""From the topics that producers write to those of the stages."""

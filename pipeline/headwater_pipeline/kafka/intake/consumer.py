@@ -1,0 +1,145 @@
+"""Read the events and spans topics, feed the stages, and send the ticks that are their only clock."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from headwater_pipeline.engine.outage_grace import OutageGrace
+from headwater_pipeline.engine.stage import TICK_SECONDS
+from headwater_pipeline.ingest.admission import Admission
+from headwater_pipeline.kafka.broker.config import KafkaConfig
+from headwater_pipeline.kafka.broker.consumers import group_consumer
+from headwater_pipeline.kafka.broker.offsets import Offsets, Place
+from headwater_pipeline.kafka.broker.outbox import Outbox
+from headwater_pipeline.kafka.broker.topics import BY_AGENT, EVENTS, SPANS, Topic
+from headwater_pipeline.kafka.intake.router import Regrouper, by_place
+from headwater_pipeline.kafka.intake.watermarks import EndProber, Probe, Source, advance_clocks
+from headwater_pipeline.kafka.wire.envelope import MAX_ROWS
+from headwater_pipeline.kafka.wire.formats import chosen_format
+from headwater_pipeline.metrics.pipeline import CONSUMER_LAG, forget_partition
+from headwater_pipeline.rules.watcher import RulesWatcher
+
+log = logging.getLogger(__name__)
+
+_COMMIT_SECONDS = 1.0
+_POLL_SECONDS = 0.05
+# The broker may have come back just before this worker did, so a restart counts as a short outage.
+_RESTART_OUTAGE = 5.0
+# A probe this recent shows that there has been no outage since.
+_FRESH_SECONDS = 1.0
+_STAGE_NAMES = {EVENTS: "intake", SPANS: "span-intake"}
+
+
+class Intake:
+    """Stateless: after a crash it sends again from its last commit, and the stages drop what they have seen."""
+
+    def __init__(self, config: KafkaConfig, topics: dict[str, Topic], rules: RulesWatcher) -> None:
+        self._rules = rules
+        self._outbox = Outbox(config)
+        self._regrouper = Regrouper(self._outbox, topics, Admission(rules.rules), chosen_format())
+        self._consumer = group_consumer(config, "intake", enable_partition_eof=True, fetch_wait_max_ms=100)
+        self._short_names = {topics[name].name: name for name in (EVENTS, SPANS)}
+        self._partitions = {topics[name].name: topics[name].partitions for name in (EVENTS, SPANS)}
+        # What fills one block for each partition, with room for an uneven spread and the last records read.
+        self._events_a_tick = topics[BY_AGENT].partitions * MAX_ROWS * 3 // 4
+        self._sources: dict[Place, Source] = {}
+        self._uncommitted: tuple[int, list[TopicPartition]] | None = None
+        self._committed_at = self.ticked_at = 0.0
+        offsets = Offsets(config)
+        is_first_start = offsets.ends([(topics[BY_AGENT].name, 0)]) == {(topics[BY_AGENT].name, 0): 0}
+        self._grace = OutageGrace(time.time() - (0 if is_first_start else _RESTART_OUTAGE))
+        self.prober = EndProber(offsets, self._outbox, self._places(), self._grace)
+
+    def run(self, stop: threading.Event) -> None:
+        """Until `stop`. Raises if a record cannot be delivered, or the consumer fails for good."""
+        self._consumer.subscribe(list(self._short_names), self._assigned, self._revoked, self._revoked)
+        seen_probe = None
+        try:
+            while not stop.is_set():
+                self._take(self._consumer.consume(2000, _POLL_SECONDS))
+                if time.monotonic() - self.ticked_at >= TICK_SECONDS - _POLL_SECONDS:
+                    self.prober.wanted.set()
+                # A tick follows each fresh probe, so none pile up while the broker is away.
+                if (probe := self.prober.latest) and probe is not seen_probe:
+                    seen_probe, self.ticked_at = probe, time.monotonic()
+                    self.prober.wanted.clear()
+                    self._tick(probe)
+                elif probe and self._is_flooded(probe):
+                    self._tick(probe)
+                self._commit_delivered()
+            self._outbox.close()
+        finally:
+            self._consumer.close()
+
+    def _is_flooded(self, probe: Probe) -> bool:
+        """A backlog is read at many times its rate. With more ticks, the stages hold less of it at once."""
+        is_fresh = self._outbox.broker_time() - probe.at < _FRESH_SECONDS
+        return is_fresh and self._regrouper.unticked >= self._events_a_tick
+
+    def _places(self) -> list[Place]:
+        return [(topic, partition) for topic, count in self._partitions.items() for partition in range(count)]
+
+    def _take(self, messages: list[Message]) -> None:
+        grouped, errors = by_place(messages)
+        now = self._outbox.broker_time()
+        for (topic, partition), records in grouped.items():
+            if source := self._sources.get((topic, partition)):
+                self._regrouper.take(self._short_names[topic], partition, records, now)
+                position, last = (records[-1].offset() or 0) + 1, min(now, records[-1].timestamp()[1] / 1000)
+                source.read_records(position, last, (min(now, each.timestamp()[1] / 1000) for each in records), now)
+        for message in errors:
+            self._note_error(message, self._sources.get((message.topic() or "", message.partition() or 0)))
+
+    def _note_error(self, message: Message, source: Source | None) -> None:
+        error = message.error()
+        if error is None:
+            return
+        if error.fatal():
+            raise KafkaException(error)
+        if error.code() != KafkaError._PARTITION_EOF:
+            log.warning("Intake: %s", error.str())
+        elif source:
+            source.read_to(message.offset() or 0)
+
+    def _tick(self, probe: Probe) -> None:
+        if self._rules.rules is not self._regrouper.admission.rules:
+            self._regrouper.admission = Admission(self._rules.rules)
+        clocks = advance_clocks(self._sources, probe, self._grace.ceiling)
+        for topic, name in self._short_names.items():
+            of_topic = {partition: clock for (owner, partition), clock in clocks.items() if owner == topic}
+            self._regrouper.send(name, of_topic, self._partitions[topic])
+        positions = {place: each.position for place, each in self._sources.items() if each.position is not None}
+        if self._uncommitted is None and time.monotonic() - self._committed_at >= _COMMIT_SECONDS and positions:
+            self._uncommitted = self._outbox.mark(), [TopicPartition(*place, at) for place, at in positions.items()]
+            for (topic, partition), position in positions.items():
+                lag = max(0, probe.ends.get((topic, partition), 0) - position)
+                CONSUMER_LAG.labels(_STAGE_NAMES[self._short_names[topic]], str(partition)).set(lag)
+
+    def _commit_delivered(self) -> None:
+        self._outbox.poll()
+        if self._uncommitted and self._outbox.is_delivered(self._uncommitted[0]):
+            # A commit that fails only means that more is read again.
+            with suppress(KafkaException):
+                self._consumer.commit(offsets=self._uncommitted[1], asynchronous=True)
+            self._uncommitted, self._committed_at = None, time.monotonic()
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._sources |= {(each.topic, each.partition): Source() for each in partitions}
+        # Partitions may have been added, and a stage must wait for their clocks too.
+        with suppress(KafkaException):
+            for topic in self._partitions:
+                known = len(consumer.list_topics(topic, timeout=2).topics[topic].partitions)
+                self._partitions[topic] = max(self._partitions[topic], known)
+        self.prober.places = self._places()
+
+    def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        # If they come back they are read again from the commit, and a batch must never hold stamps that fall.
+        for name in self._short_names.values():
+            self._regrouper.send(name, {}, 0)
+        self._uncommitted = None
+        for each in partitions:
+            self._sources.pop((each.topic, each.partition), None)
+            forget_partition(_STAGE_NAMES[self._short_names[each.topic]], each.partition)

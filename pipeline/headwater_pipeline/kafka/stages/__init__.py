@@ -1,0 +1,1 @@
+"""The stages' partitions on Kafka, and their checkpoints."""

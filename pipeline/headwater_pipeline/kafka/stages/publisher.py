@@ -1,0 +1,122 @@
+"""Send a stage's outputs to their topics."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from headwater_pipeline.engine.topology import NOTIFIER, StageSpec, by_project, followers, takers
+from headwater_pipeline.kafka.broker.outbox import Outbox
+from headwater_pipeline.kafka.broker.topics import EVENTS, RESULTS, Topic
+from headwater_pipeline.kafka.wire.envelope import COLUMNS, FROM_TRACES, STAMP_BITS, VERSION, Envelope, partition_of
+from headwater_pipeline.kafka.wire.interface import Blocks, RecordFormat
+from headwater_pipeline.kafka.wire.lines import LinesFormat
+from headwater_pipeline.kafka.wire.producers import send_records
+from headwater_processors.processor import Output
+from headwater_schemas.encoding import encode_event
+from headwater_schemas.event import Event
+from headwater_schemas.finding import Finding
+from headwater_schemas.record import Record
+
+_ITEMS_A_TICK = 500
+# Other programs read the findings topic, and intake reads the events topic.
+_PLAIN = LinesFormat()
+
+
+class Publisher:
+    """One stage partition's outputs. Given the same outputs for the same offsets, it gives the same stamps."""
+
+    def __init__(
+        self, outbox: Outbox, topics: dict[str, Topic], spec: StageSpec, partition: int, form: RecordFormat = _PLAIN
+    ) -> None:
+        self._outbox, self._topics, self._spec, self._partition, self._format = outbox, topics, spec, partition, form
+        self._source = f"{topics[spec.topic].incarnation}/{partition}"
+        self._followers = followers(spec.name)
+        self.last_stamp = 0
+        self._unticked = 0
+        self._for_stages: dict[tuple[str, int], list[bytes]] = defaultdict(list)
+        self._blocks = form.table_blocks()
+        self._blocks_by_class: dict[type, Blocks | None] = {}
+        self._is_holding = False
+
+    def encode(self, outputs: Sequence[Output]) -> list[Output]:
+        """The outlet for processors. What it does not return waits as bytes for the next `publish`."""
+        if not self._blocks:
+            return list(outputs)
+        others: list[Output] = []
+        for output in outputs:
+            if blocks := self._blocks_for(type(output)):
+                self._queue_for_stages(output)
+                blocks.add(output)
+            elif isinstance(output, Record) and output.TABLE is None and takers(type(output)):
+                self._queue_for_stages(output)
+            else:
+                others.append(output)
+        self._is_holding |= len(others) < len(outputs)
+        return others
+
+    def publish(self, outputs: Sequence[Output], offset: int) -> None:
+        if not (outputs or self._is_holding):
+            return
+        others, self._is_holding = self.encode(outputs), False
+        # From the offset, so that stamps still rise if a checkpoint is lost.
+        self.last_stamp = max(self.last_stamp, offset << STAMP_BITS)
+        for output in others:
+            if isinstance(output, Finding):
+                owner = self._owner(NOTIFIER, output)
+                self._send(NOTIFIER.topic, owner, [_PLAIN.encode(output)], _PLAIN, output.project.encode())
+            self._queue_for_stages(output)
+        for (topic, owner), items in self._for_stages.items():
+            self._unticked += len(items)
+            self._send(topic, owner, items, self._format)
+        self._for_stages.clear()
+        events = [encode_event(each) for each in others if isinstance(each, Event)]
+        self._send(EVENTS, self._partition % self._topics[EVENTS].partitions, events, _PLAIN, FROM_TRACES)
+        self._store([each for each in others if isinstance(each, Record)])
+
+    def pass_on(self, before: float, clock: float) -> None:
+        """Tick the stages that follow this one: once a second, since ticks are not free, or when many items wait."""
+        if int(clock) == int(before) and self._unticked < _ITEMS_A_TICK:
+            return
+        self._unticked = 0
+        for follower in self._followers:
+            topic = self._topics[follower.topic]
+            if follower.key is self._spec.key is by_project:
+                # A project stays in its partition, which has this one source.
+                headers, partitions = Envelope(VERSION, clocks={0: clock}, sources=1).headers(), [self._partition]
+            else:
+                sources = self._topics[self._spec.topic].partitions
+                headers = Envelope(VERSION, clocks={self._partition: clock}, sources=sources).headers()
+                partitions = list(range(topic.partitions))
+            for partition in partitions:
+                self._outbox.send(topic.name, partition, b"", headers=headers)
+
+    def _blocks_for(self, kind: type) -> Blocks | None:
+        if kind not in self._blocks_by_class:
+            self._blocks_by_class[kind] = next(
+                (own for base, own in self._blocks.items() if issubclass(kind, base)), None
+            )
+        return self._blocks_by_class[kind]
+
+    def _owner(self, spec: StageSpec, output: Output) -> int:
+        return partition_of(output.project, spec.key(output), self._topics[spec.topic].partitions)
+
+    def _queue_for_stages(self, output: Output) -> None:
+        for spec in takers(type(output)):
+            self._for_stages[spec.topic, self._owner(spec, output)].append(self._format.encode(output))
+
+    def _store(self, records: list[Record]) -> None:
+        topic = self._topics[RESULTS]
+        for kind, blocks in self._blocks.items():
+            assert issubclass(kind, Record)
+            for block in blocks.take():
+                headers = Envelope(VERSION, table=kind.TABLE, format=COLUMNS).headers()
+                self._outbox.send(topic.name, self._partition % topic.partitions, block, headers=headers)
+        send_records(self._outbox, self._topics, records, self._partition)
+
+    def _send(
+        self, topic: str, partition: int, items: list[bytes], form: RecordFormat, key: bytes | None = None
+    ) -> None:
+        for value, count in form.join(items):
+            first = self.last_stamp + 1
+            self.last_stamp += count
+            envelope = Envelope(VERSION, [(self._source, list(range(first, first + count)))], format=form.name)
+            self._outbox.send(self._topics[topic].name, partition, value, key=key, headers=envelope.headers())

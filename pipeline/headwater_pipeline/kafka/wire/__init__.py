@@ -1,0 +1,1 @@
+"""The records between stages. Only this folder chooses their format."""

@@ -1,0 +1,1 @@
+"""The rules file: reading it, following its changes, and suggesting one."""
