@@ -37,6 +37,8 @@ class AgentFigures(Struct, kw_only=True, omit_defaults=True, gc=False):
     prompt_version: str | None = None
     tools: list[str] | None = None
     params: dict[str, Any] | None = None
+    # How many of its calls and turns had each flag.
+    flags: dict[str, int] | None = None
 
 
 class HandoffFigures(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -158,6 +160,20 @@ class RunSummary(Record, kw_only=True):
     troubled: bool = False
     recovered: bool = False
 
+    # Like the task type and the version, each is the first that any of its events gave.
+    service: str | None = None
+    environment: str | None = None
+    session_id: str | None = None
+    user_id: str | None = None
+    tenant: str | None = None
+    app_run_id: str | None = None
+    # The distinct flags of its calls and turns, in the order in which they came.
+    flags: list[str] = field(default_factory=list)
+    # Where a run that failed or was abandoned went wrong, and in what words.
+    failed_agent: str | None = None
+    failed_tool: str | None = None
+    error: str | None = None
+
 
 class OpenRun(Record, kw_only=True):
     """Holds a run's place in lists until its summary replaces it."""
@@ -174,3 +190,13 @@ class OpenRun(Record, kw_only=True):
     version: str | None
     outcome: Literal["open"] = "open"
     revision: Literal[0] = 0
+    service: str | None = None
+    environment: str | None = None
+    session_id: str | None = None
+    user_id: str | None = None
+    tenant: str | None = None
+    app_run_id: str | None = None
+    flags: list[str] = field(default_factory=list)
+    failed_agent: None = None
+    failed_tool: None = None
+    error: None = None

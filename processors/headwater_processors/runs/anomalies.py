@@ -10,6 +10,7 @@ from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output, Placement
 from headwater_processors.runs.baseline import Baseline
 from headwater_processors.runs.evictions import Evictions
+from headwater_processors.runs.labels import finding_labels
 from headwater_processors.runs.state import remember
 from headwater_processors.runs.totals import HourlyTotals
 from headwater_processors.snapshots import pack_state, unpack_state
@@ -109,7 +110,8 @@ class AnomalyProcessor:
             severity="info",
             at=run.arrived,
             detail=f"An unusual {run.task_type + ' ' if run.task_type else ''}run: {'; '.join(map(_say, unusual))}.",
-            data={"task_type": run.task_type, "signals": unusual, "baseline_runs": baseline.runs - 1},
+            data={"task_type": run.task_type, "signals": unusual, "baseline_runs": baseline.runs - 1}
+            | finding_labels(run),
             agent=max(run.agents, key=lambda agent: _share(run.agents[agent], metric), default=run.agent),
             run_id=run.run_id,
             historic=run.historic,

@@ -11,7 +11,7 @@ ADDERS = {"llm_call": add_llm_call, "tool_call": add_tool_call, "step": add_step
 
 
 class Blocks(Struct):
-    """One block for each project, agent and task type. At the cap, the tenth that began first is dropped."""
+    """One block for each project, environment, agent and task type."""
 
     filling: dict[str, RunSummary] = field(default_factory=dict)
     made: int = 0
@@ -20,12 +20,14 @@ class Blocks(Struct):
     def add(self, event: Event, size: int) -> RunSummary | None:
         """Returns the block once it has `size` model calls, tool calls or steps."""
         key = f"{event.project}\0{event.agent}\0{event.task_type or ''}"
+        if event.environment:
+            key += f"\0{event.environment}"
         began = max(0.0, event.ts - (event.duration_ms or 0.0) / 1000)
         block = self.filling.get(key) or self._begin(key, event, began)
         figures = block.agents[event.agent]
         ADDERS[event.type](figures, event)
         block.events += 1
-        block.version = block.version or event.version
+        block.version, block.service = block.version or event.version, block.service or event.service
         block.started_at = figures.started_at = min(figures.started_at, began)
         block.ended_at = figures.ended_at = max(figures.ended_at, event.ts)
         if max(figures.llm_calls, figures.tool_calls, figures.turns) < size:
@@ -47,6 +49,7 @@ class Blocks(Struct):
             block=True,
             agent=event.agent,
             task_type=event.task_type,
+            environment=event.environment,
             arrived=event.arrived,
             started_at=began,
             ended_at=event.ts,

@@ -6,6 +6,7 @@ from typing import Final
 from headwater_processors.runs import approvals, plans, tools, verification
 from headwater_processors.runs.figures import MAX_AGENTS
 from headwater_processors.runs.judge import Judge
+from headwater_processors.runs.labels import error_text, stopped_at
 from headwater_processors.runs.state import Ending, Run, clip
 from headwater_schemas.durations import format_duration
 from headwater_schemas.event import Event
@@ -40,9 +41,9 @@ def on_run_end(run: Run, event: Event, judge: Judge) -> None:
     if paused and approvals.is_paused(run):
         return
     summary.reason = reason or (event.error_class and clip(event.error_class, 300))
-    run.end = Ending(
-        event.ts, event.arrived, event.agent, "error" if failed or cut_short else "ok", not (failed or paused)
-    )
+    run.end = Ending(event.ts, event.arrived, event.agent, "ok", not (failed or paused))
+    if failed or cut_short:
+        run.end.outcome, run.end.error = "error", error_text(event)
     run.end_judged = False
     if run.causes:
         for code in ("handoff_unanswered", "approval_overdue"):
@@ -88,7 +89,7 @@ def settle_without_end(run: Run, quiet: float | None, judge: Judge) -> None:
         summary.outcome, summary.reason = "abandoned", f"no decision for {format_duration(quiet)}"
     else:
         summary.outcome, summary.reason = "abandoned", f"no event for {format_duration(quiet)}"
-        agent = next(iter(run.awaited), run.last_agent or summary.agent)
+        agent = stopped_at(run)
         detail = f"The run has had no event for {format_duration(quiet)}, and no run_end. It stopped at {agent}."
         data = {"limit_s": float(quiet), "events": summary.events}
         judge.report(run, "run_abandoned", "", agent, detail, data)

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Final
 
-from headwater_processors.runs import approvals, budgets, ending, goals, handoffs, memory, plans, tools, waits
+from headwater_processors.runs import approvals, budgets, ending, goals, handoffs, labels, memory, plans, tools, waits
 from headwater_processors.runs.figures import add_llm_call, add_step, add_tool_call, limit_sums, new_figures
 from headwater_processors.runs.graph import covered_ms
 from headwater_processors.runs.judge import Judge
-from headwater_processors.runs.state import Draft, Run
+from headwater_processors.runs.state import Run
 from headwater_processors.runs.verification import on_verification
 from headwater_schemas.event import Event
+from headwater_schemas.flags import flags_of
 from headwater_schemas.limits import MAX_NUMBER
 from headwater_schemas.run import AgentFigures, Turn
 
@@ -65,7 +66,7 @@ def fold(run: Run, events: list[Event], judge: Judge) -> None:
 
 def _apply(run: Run, events: list[Event], judge: Judge) -> None:
     summary, awaited = run.summary, run.awaited
-    started_at, is_labelled = summary.started_at, False
+    started_at, known = summary.started_at, labels.labels_of(summary)
     for event in events:
         kind, agent, ts = event.type, event.agent, event.ts
         if ts > run.watch_ts:
@@ -76,7 +77,9 @@ def _apply(run: Run, events: list[Event], judge: Judge) -> None:
             summary.started_at = started_at = began = max(began, 0.0)
         elif began < 0.0:
             began = 0.0
-        is_labelled = is_labelled or _label(summary, event)
+        if (given := labels.labels_of(event)) != known:
+            known = given
+            labels.add_labels(summary, given)
         if awaited and agent in awaited:
             handoffs.on_answer(run, event, began, judge)
         if kind in _WORK:
@@ -86,15 +89,6 @@ def _apply(run: Run, events: list[Event], judge: Judge) -> None:
             handler(run, event, judge)
         else:
             ending.on_stream_event(run, event)
-
-
-def _label(summary: Draft, event: Event) -> bool:
-    """The first task type and version that are given. Returns whether it now has both."""
-    if (task_type := summary.task_type) is None:
-        summary.task_type = task_type = event.task_type
-    if (version := summary.version) is None:
-        summary.version = version = event.version
-    return task_type is not None and version is not None
 
 
 def _work(run: Run, event: Event, kind: str, agent: str, began: float, ts: float, judge: Judge) -> None:
@@ -107,6 +101,12 @@ def _work(run: Run, event: Event, kind: str, agent: str, began: float, ts: float
         figures.started_at = began
     if ts > figures.ended_at:
         figures.ended_at = ts
+    for flag in flags_of(event):
+        labels.add_flag(run.summary, figures, flag)
+    if event.status == "error":
+        labels.note_fault(run, event)
+    elif run.fault is not None:
+        labels.note_progress(run, run.fault, event)
     if kind == "step":
         add_step(figures, event)
         _step(run, event, began, judge)

@@ -4,6 +4,7 @@ from typing import Any, Final
 
 from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output
+from headwater_processors.runs.labels import finding_labels
 from headwater_processors.runs.state import Cause, Run
 from headwater_schemas.catalogue import CODES
 from headwater_schemas.finding import Severity, finding_key
@@ -77,9 +78,7 @@ class Judge:
 
     def _publish(self, run: Run, code: str, causes: list[Cause]) -> None:
         summary, first = run.summary, causes[0]
-        detail, data = first.detail, dict(first.data)
-        if summary.task_type:
-            data["task_type"] = summary.task_type
+        detail, data = first.detail, first.data | finding_labels(summary)
         if len(causes) > 1:
             data["also"] = [cause.detail for cause in causes[1:]]
             detail += f" ({'At least ' if len(causes) == MAX_CAUSES else ''}{len(causes) - 1} more in this run.)"

@@ -149,7 +149,7 @@ class RunsProcessor:
     def _take_other(self, event: Event) -> None:
         if event.type in ADDERS:
             self._add_to_block(event)
-        elif event.type in ("change", "accept"):
+        elif event.type in ("change", "accept", "triage"):
             self._judge.outputs.append(Notice(project=event.project, arrived=event.arrived, event=event))
         elif event.type == "alignment" and event.run_id:
             self._take_alignment(f"{event.project}\0{event.run_id}", event)

@@ -63,6 +63,7 @@ class Ending(Struct, array_like=True, gc=False):
     outcome: Literal["ok", "error"]
     # It said that it went well, which is what the verdicts at its end put to the test.
     claims_success: bool
+    error: str | None = None
 
 
 class Call(Struct, array_like=True, gc=False):
@@ -78,6 +79,7 @@ class Failure(Struct, array_like=True, gc=False):
     ts: float
     agent: str
     what: str | None
+    tool: str | None = None
 
 
 class Lap(Struct, array_like=True, gc=False):
@@ -169,6 +171,8 @@ class Run(Struct, omit_defaults=True, gc=False):
     # Each key's newest revision. -1 is deleted, and None is written with no revision.
     memory: dict[int, int | None] | None = None
     approvals: Approvals | None = None
+    # The latest failure of a call or turn that its agent has not got past.
+    fault: Failure | None = None
 
 
 def begin_run(run_id: str, event: Event) -> Run:

@@ -7,8 +7,9 @@ from headwater_processors.runs.figures import add_up
 from headwater_processors.runs.folding import fold
 from headwater_processors.runs.graph import draw
 from headwater_processors.runs.judge import Judge
+from headwater_processors.runs.labels import labels_of, name_failure
 from headwater_processors.runs.state import NOT_OF_A_RUN, Draft, Run, begin_run
-from headwater_schemas.event import Event
+from headwater_schemas.event import LABELS, Event
 from headwater_schemas.rules import parse_rules
 from headwater_schemas.run import HandoffFigures, OpenRun, RunSummary, Turn
 
@@ -23,8 +24,8 @@ def announce(run: Run, now: float) -> OpenRun:
         started_at=summary.started_at,
         ended_at=summary.ended_at,
         agent=summary.agent,
-        task_type=summary.task_type,
-        version=summary.version,
+        flags=list(summary.flags),
+        **dict(zip(LABELS, labels_of(summary))),  # noqa: B905 - mypyc knows `zip` only without the keyword
     )
 
 
@@ -58,6 +59,8 @@ def complete(run: Run) -> Draft:
     summary.handoffs = list(run.handoffs.values()) or (_infer_handoffs(summary) if len(agents) > 1 else [])
     unhandled = run.failed_tools or run.failed_verification
     summary.recovered = summary.troubled and summary.outcome == "ok" and not unhandled
+    if summary.outcome in ("error", "abandoned"):
+        name_failure(run)
     return summary
 
 

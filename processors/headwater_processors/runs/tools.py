@@ -17,7 +17,7 @@ def note_failure(run: Run, event: Event) -> None:
     if run.failed_tools is None:
         run.failed_tools = {}
     what = event.error_class or event.detail
-    failure = Failure(event.ts, event.agent, what and clip(what))
+    failure = Failure(event.ts, event.agent, what and clip(what), event.tool)
     remember(run.failed_tools, event.tool or UNNAMED, failure, MAX_FAILED_TOOLS)
 
 
