@@ -4,9 +4,9 @@ import argparse
 import os
 from dataclasses import dataclass, field
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-import httpx
+from headwater_schemas.rules.destinations import DestinationRule, Source, is_http_url
 
 DEFAULT_PORT = 8470
 
@@ -28,8 +28,22 @@ class Destinations:
             public_url=args.public_url or f"http://localhost:{getattr(args, 'port', None) or DEFAULT_PORT}",
         )
 
+    def of_flags(self) -> list[DestinationRule]:
+        """`--alertmanager` and `--webhook`, which take every page."""
+        urls = {("alertmanager", "alertmanager"): self.alertmanagers, ("webhook", "slack"): (self.webhook,)}
+        return [
+            DestinationRule(name, type_name, sources)
+            for (name, type_name), written in urls.items()
+            if (sources := tuple(Source("text", url) for url in written if url))
+        ]
+
     def link(self, finding_id: str) -> str:
         return f"{self.public_url.rstrip('/')}/findings/{quote(finding_id, safe='')}"
+
+
+def host_of(url: str) -> str:
+    """The part of a URL that is safe to show."""
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def add_destination_flags(parser: argparse.ArgumentParser) -> None:
@@ -79,12 +93,8 @@ def _variable(*names: str) -> str | None:
 
 
 def _url(text: str) -> str:
-    try:
-        url = httpx.URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
-            return text.strip()
-    except (httpx.InvalidURL, ValueError):
-        pass
+    if is_http_url(text.strip()):
+        return text.strip()
     raise argparse.ArgumentTypeError("the flag or its variable must be a URL that starts with http:// or https://")
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import httpx
-
+from headwater_pipeline.alerts.channels.slack import post_lines
+from headwater_pipeline.alerts.http import Undelivered, request
 from headwater_pipeline.checking.news import gather_news
 from headwater_pipeline.checking.state import load_state, save_state
 from headwater_processors.liveness import Evaluation
@@ -26,10 +26,11 @@ def notify(
     news = gather_news(evaluation, earlier, cooldown)
     outcome = {"sent": False, "alerts": news.counts["alert"] + news.counts["warn"], "resolved": news.counts["resolved"]}
     if news.lines:
-        reply = _call("POST", url, {"text": news.text})
-        if not reply["ok"]:
-            warn(f"Webhook failed: {reply['error']}. The next run will retry.")
-            return {**outcome, "error": reply["error"]}
+        try:
+            asyncio.run(post_lines(url, news.text.split("\n"), TIMEOUT))
+        except Undelivered as error:
+            warn(f"Webhook failed: {error}. The next run will retry.")
+            return {**outcome, "error": str(error)}
     try:
         save_state(state_path, news.told)
     except OSError as error:
@@ -38,33 +39,9 @@ def notify(
 
 
 def ping(url: str, warn: Callable[[str], None]) -> dict[str, Any]:
-    reply = _call("GET", url, None)
-    if not reply["ok"]:
-        warn(f"Heartbeat ping failed: {reply['error']}.")
-    return reply
-
-
-def _call(method: str, url: str, body: object) -> dict[str, Any]:
-    """These URLs are secrets, so no error quotes one."""
     try:
-        status = asyncio.run(_status(method, url, body))
-    except TimeoutError:
-        return {"ok": False, "error": f"no answer within {TIMEOUT:g}s"}
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
-        return {"ok": False, "error": "not an http or https URL"}
-    except (httpx.HTTPError, OSError) as error:
-        return {"ok": False, "error": str(error) or type(error).__name__}
-    if httpx.codes.is_success(status):
-        return {"ok": True, "status": status}
-    return {"ok": False, "status": status, "error": f"HTTP {status}"}
-
-
-async def _status(method: str, url: str, body: object) -> int:
-    # httpx's own timeouts apply to each read, so a server that trickles could hold a cron job for ever.
-    async with (
-        asyncio.timeout(TIMEOUT),
-        httpx.AsyncClient(timeout=None, follow_redirects=True) as client,
-        client.stream(method, url, json=body) as response,
-    ):
-        # A redirect that turned the POST into a GET has lost the message.
-        return (response if response.request.method == method else response.history[0]).status_code
+        reply = asyncio.run(request("GET", url, follow_redirects=True, timeout=TIMEOUT))
+    except Undelivered as error:
+        warn(f"Heartbeat ping failed: {error}.")
+        return {"ok": False, **({"status": error.reply.status} if error.reply else {}), "error": str(error)}
+    return {"ok": True, "status": reply.status}

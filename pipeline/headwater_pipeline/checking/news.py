@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from headwater_pipeline.alerts.slack import escape
+from headwater_pipeline.alerts.chat_text import escape
 from headwater_pipeline.checking.state import Told, key_prefix
 from headwater_processors.liveness import Evaluation
 from headwater_processors.liveness.verdicts import Pair, iso_seconds

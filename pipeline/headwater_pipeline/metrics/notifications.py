@@ -1,4 +1,4 @@
-"""How delivery is going. `destination` is `alertmanager`, `webhook` or `heartbeat`, never a URL."""
+"""How delivery is going. `destination` is the name of a flag, or one in the rules, and never a URL."""
 
 from prometheus_client import Counter
 
