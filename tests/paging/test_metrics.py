@@ -6,8 +6,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from headwater_pipeline.analysis import analyze
-from headwater_pipeline.metrics import findings, stored
+from headwater_pipeline.metrics import findings
 from headwater_pipeline.store import Store, StoreError
+from headwater_pipeline.web import stored_metrics as stored
 from headwater_processors.findings import FindingBook
 from headwater_schemas.event import Event
 from tests.support.monitoring import DEPLOY
