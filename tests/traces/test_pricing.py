@@ -72,3 +72,42 @@ def test_the_rules_price_and_reprice_models():
 def test_a_wrong_price_is_named():
     with pytest.raises(RulesError, match=r"prices\.models"):
         parse_rules({"prices": {"models": {"ours": {"input": -1, "output": 1}}}})
+
+
+@pytest.mark.parametrize("ts", [NOON, datetime(2026, 12, 1, tzinfo=UTC).timestamp()])
+@pytest.mark.parametrize(
+    ("model", "provider", "tier", "factor"),
+    [
+        ("gpt-5", "openai", "flex", 0.5),
+        ("gpt-5", "openai", " Priority", 2),
+        ("gpt-5-mini", "openai", "priority", 1.8),
+        ("gpt-5", "openai", "default", 1),
+        ("gpt-5", "openai", "no such tier", 1),
+        ("gpt-5", "azure", "batch", 0.5),
+        ("claude-sonnet-4-6", "anthropic", "batch", 0.5),
+        ("claude-sonnet-4-6", "anthropic", "priority", 1),
+        ("gemini-2.5-flash", "google", "ON_DEMAND_FLEX", 0.5),
+        ("amazon.nova-pro-v1:0", "aws", "priority", 1.75),
+    ],
+)
+def test_a_service_tier_changes_the_price(model, provider, tier, factor, ts):
+    call = {"provider": provider, "ts": ts, "output_tokens": 2000}
+    assert cost(model, service_tier=tier, **call) == pytest.approx(factor * cost(model, **call))
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openrouter"])
+def test_an_hours_cache_write_costs_twice_the_input_price(provider):
+    call = {"provider": provider, "input_tokens": 100_100, "output_tokens": 100, "cache_write_tokens": 100_000}
+    model = "anthropic/claude-sonnet-4.6"
+    assert cost(model, cache_write_1h_tokens=100_000, **call) == pytest.approx(0.6018)
+    assert cost(model, cache_write_1h_tokens=40_000, **call) == pytest.approx(0.0018 + 0.24 + 0.225)
+
+
+def test_an_answer_from_a_response_cache_is_free():
+    assert cost("gpt-4o", cache_hit=True) == cost("our-own-model", cache_hit=True) == 0
+
+
+def test_the_rules_price_tiers_and_hour_long_writes():
+    prices = {"models": {"ours": {"input": 10, "output": 20, "cache_write_1h": 30, "tiers": {"Priority": 3}}}}
+    assert [cost("ours", prices, service_tier=tier) for tier in ("flex", "priority")] == pytest.approx([0.5, 3])
+    assert cost("ours", prices, cache_write_1h_tokens=10**5) == pytest.approx(3)

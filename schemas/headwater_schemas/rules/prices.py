@@ -16,6 +16,10 @@ class ModelPrice(Thresholds, kw_only=True, frozen=True):
     output: Dollars
     cached: Dollars | None = None
     cache_write: Dollars | None = None
+    # Else the price of any cache write.
+    cache_write_1h: Dollars | None = None
+    # What each service tier multiplies the prices by. `flex` and `batch` are 0.5 unless given, and others 1.
+    tiers: dict[str, Annotated[float, Meta(ge=0, le=1000)]] = field(default_factory=dict)
 
 
 class PriceRules(Thresholds, kw_only=True, frozen=True):
