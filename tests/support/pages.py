@@ -1,6 +1,7 @@
 """The demo's history as stored rows, and the server's routes in this process."""
 
 import re
+import time
 from html import unescape
 
 from msgspec.structs import replace
@@ -11,19 +12,41 @@ from headwater_pipeline.demo import RULES
 from headwater_pipeline.web.app import create_app
 from headwater_pipeline.web.guard import Access
 from headwater_pipeline.web.services import Services
+from headwater_schemas.incident import Cause, Entry, Evidence, Hurt, Incident, Reading
 from headwater_schemas.rules import parse_rules
+from headwater_schemas.times import iso
 
 MARKUP = '<img src=x onerror="window.pwned=1">{{7*7}}/../?#%2F&\'</script>'
-TABS = ("/", "/findings", "/runs", "/live", "/explore", "/trends", "/compare", "/changes", "/rejected")
+TABS = ("/", "/incidents", "/findings", "/runs", "/live", "/explore", "/trends", "/compare", "/changes", "/rejected")
 
 
 def outputs_of(events, rules=RULES):
     """Everything that the pipeline would store for these events, ready for `Store.insert_outputs`."""
     records = []
     findings = analyze(events, parse_rules(rules), on_record=records.append).findings
-    for index, event in enumerate(events):
-        event.arrived, event.event_id = event.ts, event.event_id or f"event-{index}"
-    return [*events, *records, *findings]
+    return [*stored(events), *records, *findings]
+
+
+def incident(id="outage", ago=300, **fields):
+    """A provider's outage that opened `ago` seconds back."""
+    opened, cause = iso(time.time() - ago), Cause("provider", "openai")
+    text = "openai is failing. 94% of calls since 09:47 (usually 0.1%): HTTP 529 overloaded_error. anthropic is well."
+    failed = {"kind": "provider", "what": "failed calls", "unit": "share"}
+    evidence = Evidence(
+        since=opened,
+        readings=[
+            Reading(name="openai", value=0.94, usual=0.001, **failed),
+            Reading(name="anthropic", value=0, is_well=True, **failed),
+        ],
+        hurt=Hurt(runs=31, users=28, services=["support"], agents=["writer"], tenants=["acme"]),
+        error="HTTP 529 overloaded_error",
+        example_runs=["run-1"],
+        next_checks=["Look at the provider's status page."],
+    )
+    usual = {"key": id, "code": "failing", "severity": "alert", "project": "shop", "title": "openai is failing"}
+    usual |= {"cause": cause, "latest_cause": cause, "text": text, "latest_text": text, "evidence": evidence}
+    usual |= {"opened_at": opened, "updated_at": opened, "history": [Entry(opened, "opened")]}
+    return Incident(id=id, **usual | fields)
 
 
 class Inbox:
@@ -34,6 +57,16 @@ class Inbox:
 
     async def events(self, events, rejected=()):
         self.sent += events
+
+    async def settle(self):
+        pass
+
+
+def stored(events):
+    """The events as admission stamps them."""
+    for index, event in enumerate(events):
+        event.arrived, event.event_id = event.ts, event.event_id or f"event-{index}"
+    return events
 
 
 def browse(store, inbox=None, **access):

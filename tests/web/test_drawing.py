@@ -3,8 +3,8 @@ from itertools import combinations
 
 import pytest
 
-from headwater_pipeline.web.pages.charts import time_chart
-from headwater_pipeline.web.pages.graphs import MAX_NODES, draw_graph
+from headwater_pipeline.web.pages.drawing.charts import time_chart
+from headwater_pipeline.web.pages.drawing.graphs import MAX_NODES, draw_graph
 from headwater_pipeline.web.pages.words import UNKNOWN, amount, prose
 from headwater_schemas.times import iso
 
@@ -69,4 +69,4 @@ def test_amounts(value, unit, text):
 
 
 def test_text_that_only_looks_like_a_time_is_left_alone():
-    assert prose("2001-02-03T04:05:06.789Z, 2001-99-03T04:05:06Z") == "3 Feb 2001 04:05:06, 2001-99-03T04:05:06Z"
+    assert prose("2001-02-03T04:05:06.789Z, 2001-99-03T04:05:06Z") == "3 Feb 2001 04:05:06 UTC, 2001-99-03T04:05:06Z"

@@ -6,7 +6,6 @@ import msgspec
 
 from headwater_pipeline.cli.common import add_json, add_server, print_json
 from headwater_pipeline.cli.output import print_findings
-from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.client.server import Server
 from headwater_schemas.finding import SEVERITY_RANK, Finding
 
@@ -19,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", dest="state", action="store_const", const="all", help="the same as --state all")
     parser.add_argument("--min-severity", choices=list(SEVERITY_RANK), default="info")
     parser.add_argument("--limit", type=int, help="at most this many, most severe first")
+    parser.add_argument("--newest", dest="order", action="store_const", const="newest", help="newest first")
     add_server(parser)
     add_json(parser)
     parser.epilog = "Exits 1 if a listed alert is open."
@@ -26,10 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     server = Server(args)
-    if args.project and args.project not in (known := server.get("/api/projects")["projects"]):
-        raise CommandError(f"no project is named {args.project!r}; known projects: {', '.join(known) or 'none yet'}")
-    filters = {name: getattr(args, name) for name in ("project", "agent", "code", "state", "min_severity", "limit")}
-    reply = server.get("/api/findings", filters)
+    server.require_project(args.project)
+    names = ("project", "agent", "code", "state", "min_severity", "limit", "order")
+    reply = server.get("/api/findings", {name: getattr(args, name) for name in names})
     findings = msgspec.convert(reply["findings"], list[Finding])
     if args.json:
         print_json(reply)

@@ -19,6 +19,7 @@ COMMANDS = {
     "emit": "Send one event",
     "send": "Send a file of events or OTLP/JSON",
     "run": "Run a Python program with its model clients and frameworks instrumented",
+    "incidents": "List incidents, and acknowledge, snooze or resolve them",
     "findings": "List findings",
     "drift": "Show what is drifting, root first",
     "compare": "Compare versions; exit 1 on a regression",

@@ -15,6 +15,7 @@ from headwater_pipeline.rules.suggestions import DEFAULT_MODEL, Suggester
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_server(parser)
+    add_setting(parser, "--write-token", "the server's write token, which adds the tool for triage", metavar="TOKEN")
     add_setting(parser, "--rules", "the rules for pulse_status, if a call names none", type=Path, metavar="FILE")
     parser.add_argument("--events", type=Path, metavar="FILE", help="the log for pulse_status, if a call names none")
     parser.add_argument(
@@ -32,5 +33,6 @@ def run(args: argparse.Namespace) -> int:
         print("Waiting for an MCP client. Add `headwater mcp` to your assistant's servers.", file=sys.stderr)
     server = Server(args)
     findings = FindingTools(server, Suggester(args.suggest) if args.suggest else None)
-    create_server(findings, HistoryTools(server), PulseTools(args.rules, args.events)).run("stdio")
+    pulse = PulseTools(args.rules, args.events)
+    create_server(findings, HistoryTools(server), pulse, may_write=bool(args.write_token)).run("stdio")
     return 0

@@ -3,6 +3,7 @@
 import argparse
 import os
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -17,7 +18,20 @@ class Server:
     def __init__(self, args: argparse.Namespace) -> None:
         self.url: str = (args.url if "://" in args.url else f"http://{args.url}").rstrip("/")
         self._token: str | None = args.token
+        # Only `mcp` has this flag, since it both reads and writes.
+        self._write_token: str | None = getattr(args, "write_token", None)
         self._http = httpx.Client(timeout=httpx.Timeout(120, connect=5))
+
+    @property
+    def site(self) -> str:
+        """The address for links, without a password."""
+        address = urlsplit(self.url)
+        return address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
+
+    def require_project(self, project: str | None) -> None:
+        """A mistyped project must not read as a healthy one."""
+        if project and project not in (known := self.get("/api/projects")["projects"]):
+            raise CommandError(f"no project is named {project!r}; known projects: {', '.join(known) or 'none yet'}")
 
     def get(self, path: str, params: dict[str, Any] | None = None) -> Any:
         """The JSON reply. Parameters that are None are left out."""
@@ -39,6 +53,8 @@ class Server:
     ) -> httpx.Response:
         """The reply, whatever its status."""
         token = self._token or os.environ.get("HEADWATER_READ_TOKEN" if method == "GET" else "HEADWATER_WRITE_TOKEN")
+        if method != "GET":
+            token = self._write_token or token
         headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
         given = {name: value for name, value in (params or {}).items() if value is not None}
         try:

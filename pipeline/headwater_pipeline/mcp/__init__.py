@@ -1,1 +1,1 @@
-"""Read-only tools for an assistant, over the Model Context Protocol."""
+"""Tools for an assistant, over the Model Context Protocol."""

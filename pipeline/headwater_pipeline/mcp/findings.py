@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from typing import Annotated, Literal
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import msgspec
 from pydantic import Field
@@ -11,6 +11,7 @@ from pydantic import Field
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.client.server import Server
 from headwater_pipeline.mcp.arguments import Agent, Limit, Offset, Project, Range, Reply, Severity, severity
+from headwater_pipeline.mcp.incidents import IncidentTools
 from headwater_pipeline.queries.advice import headline, next_checks
 from headwater_pipeline.rules.suggestions import NoSuggestions, Suggester
 from headwater_schemas.finding import Finding
@@ -28,8 +29,9 @@ class FindingTools:
     def get_todays_finding(
         self, project: Project = None, range: Range = None, min_severity: Severity = "info", limit: Limit = 20
     ) -> Reply:
-        """Start here. What is wrong right now: every open finding, however old, most severe first.
+        """Start here. What is wrong right now: the open incidents, then every open finding, most severe first.
 
+        An incident is a problem that someone was told about, with its cause. Findings are the evidence.
         Each names the component at fault, and for drift the path to the symptom and the change that came with it.
         With a range, drift findings that were resolved within it are listed apart. Report any `caveats`.
         """
@@ -42,6 +44,7 @@ class FindingTools:
             "as_of": iso(time.time()),
             "projects": projects,
             "caveats": self._caveats(projects, drift["series"]),
+            "incidents": IncidentTools(self.server).list_incidents(project, limit=limit)["incidents"],
             "findings": list(map(self._card, found["findings"])),
             "more": found["more"],
             "resolved_drift": list(map(self._card, resolved[:limit])),
@@ -59,7 +62,7 @@ class FindingTools:
         offset: Offset = 0,
     ) -> Reply:
         """Findings as they are stored, with all their evidence in `data`, most severe first."""
-        self._require(project)
+        self.server.require_project(project)
         filters = {"project": project, "state": state, "agent": agent, "code": code, "run_id": run_id}
         page = {"min_severity": severity(min_severity), "limit": limit, "offset": offset}
         return dict(self.server.get("/api/findings", filters | page))
@@ -92,7 +95,7 @@ class FindingTools:
         return reply
 
     def _find(self, wanted: str | None, project: str | None) -> Reply | None:
-        self._require(project)
+        self.server.require_project(project)
         listed: list[Reply] = self.server.get(
             "/api/findings", {"project": project, "limit": _MAX_SEARCHED if wanted else 1}
         )["findings"]
@@ -110,11 +113,6 @@ class FindingTools:
             raise CommandError(f"finding {wanted!r} is of the project {found['project']!r}")
         return found
 
-    def _require(self, project: str | None) -> None:
-        """A mistyped project must not read as a healthy one."""
-        if project and project not in (known := self.server.get("/api/projects")["projects"]):
-            raise CommandError(f"no project is named {project!r}; known projects: {', '.join(known) or 'none yet'}")
-
     def _caveats(self, projects: list[str], series: int) -> list[str]:
         """Why an empty list might not mean that all is well."""
         caveats = []
@@ -129,10 +127,8 @@ class FindingTools:
         return caveats
 
     def _card(self, stored: Reply, in_full: bool = False) -> Reply:
-        address = urlsplit(self.server.url)
-        site = address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
         data = stored["data"]
         if not in_full and "root" in data:
             data = {name: data[name] for name in _CAUSE if name in data}
         title = " ".join(filter(None, headline(msgspec.convert(stored, Finding))))
-        return {"headline": title, **stored, "data": data, "url": f"{site}/findings/{quote(stored['id'])}"}
+        return {"headline": title, **stored, "data": data, "url": f"{self.server.site}/findings/{quote(stored['id'])}"}

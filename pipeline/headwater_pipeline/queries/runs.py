@@ -33,6 +33,7 @@ _FILTERS = {
     "search": "positionCaseInsensitiveUTF8(run_id, {search:String}) > 0",
     "since": "recency <= -toInt64({since:Float64} * 1e6)",
     "until": "recency > -toInt64({until:Float64} * 1e6)",
+    "ids": "run_id IN {ids:Array(String)}",
 }
 _RUN_TIMES = ("arrived", "listed_at", "filed_at", "started_at", "ended_at")
 _EVENT_TIMES = ("ts", "arrived", "deadline")
@@ -62,6 +63,7 @@ def list_runs(
     search: str | None = None,
     since: float | None = None,
     until: float | None = None,
+    ids: list[str] | None = None,
     limit: int = 50,
     offset: int = 0,
 ) -> list[dict[str, Any]]:
@@ -71,7 +73,7 @@ def list_runs(
     """
     if outcome is not None and outcome not in OUTCOMES:
         raise BadQuery(f"outcome must be one of {', '.join(OUTCOMES)}, not {outcome!r:.40}")
-    values = (project, task_type, version, outcome, agent, code, search, since, until)
+    values = (project, task_type, version, outcome, agent, code, search, since, until, ids)
     params = {name: value for name, value in zip(_FILTERS, values, strict=True) if value is not None}
     where = " AND ".join(["block = false", *(_FILTERS[name] for name in params)])
     rows = store.query(

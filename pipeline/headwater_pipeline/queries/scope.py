@@ -1,5 +1,7 @@
 """The project and the time range of a question. A mistyped one is an error, never an empty answer."""
 
+import time
+
 from headwater_pipeline.queries.errors import BadQuery, NotFound
 from headwater_pipeline.store import Store
 from headwater_schemas.durations import parse_duration
@@ -27,3 +29,9 @@ def parse_range(text: str | None) -> float | None:
     if not seconds:
         raise BadQuery(f"{text!r:.40} is not a range: use a duration such as 24h or 7d, or all")
     return seconds
+
+
+def start_of_range(text: str | None) -> float | None:
+    """The epoch time at which a range that ends now began. None is all time. Raises BadQuery."""
+    seconds = parse_range(text or None)
+    return None if seconds is None else max(0.0, time.time() - seconds)

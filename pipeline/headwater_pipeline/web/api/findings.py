@@ -20,8 +20,9 @@ def findings(request: Request) -> Json:
         state=asked.get("state") or "open",
         min_severity=asked.get("min_severity") or "info",
         codes=asked.getlist("code"),
-        agent=asked.get("agent") or None,
+        agent_like=asked.get("agent"),
         run_id=asked.get("run_id") or None,
+        order=asked.get("order") or "severity",
         limit=limit + 1,
         offset=integer_parameter(request, "offset", 0),
     )

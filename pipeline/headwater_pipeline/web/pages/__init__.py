@@ -6,7 +6,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from headwater_pipeline.web.pages import agents, explorer, history, investigation, overview, runs
+from headwater_pipeline.web.pages import agents, explorer, history, incidents, investigation, overview, runs
 from headwater_pipeline.web.pages.rendering import STATIC, render
 
 
@@ -20,6 +20,8 @@ class _Assets(StaticFiles):
 
 routes: list[BaseRoute] = [
     Route("/", overview.overview),
+    Route("/incidents", incidents.incidents),
+    Route("/incidents/{id}", incidents.incident),
     Route("/findings", overview.findings),
     Route("/findings/{id}", investigation.investigation),
     Route("/agent", agents.agent),

@@ -10,7 +10,7 @@ from headwater_pipeline.queries.drift import get_series, list_series
 from headwater_pipeline.queries.errors import BadQuery, NotFound
 from headwater_pipeline.queries.findings import list_findings
 from headwater_pipeline.queries.runs import list_runs
-from headwater_pipeline.web.pages.charts import time_chart
+from headwater_pipeline.web.pages.drawing.charts import time_chart
 from headwater_pipeline.web.pages.listing import ranked
 from headwater_pipeline.web.pages.rendering import Page
 

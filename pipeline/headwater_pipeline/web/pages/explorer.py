@@ -9,7 +9,7 @@ from starlette.responses import Response
 from headwater_pipeline.queries.drift import list_series
 from headwater_pipeline.queries.explorer import get_metric, list_thresholds
 from headwater_pipeline.queries.findings import list_findings
-from headwater_pipeline.web.pages.charts import time_chart
+from headwater_pipeline.web.pages.drawing.charts import time_chart
 from headwater_pipeline.web.pages.rendering import Page
 from headwater_pipeline.web.pages.words import arrowed
 

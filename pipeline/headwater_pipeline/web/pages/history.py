@@ -12,7 +12,7 @@ from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.findings import list_findings
 from headwater_pipeline.queries.rates import Scope, agent_rates, handoff_rates, run_rates, trend
 from headwater_pipeline.queries.upkeep import list_rejected
-from headwater_pipeline.web.pages.charts import time_chart
+from headwater_pipeline.web.pages.drawing.charts import time_chart
 from headwater_pipeline.web.pages.listing import paged
 from headwater_pipeline.web.pages.rendering import Page
 from headwater_pipeline.web.pages.words import moment
@@ -97,7 +97,7 @@ def changes(request: Request) -> Response:
     ]
     entries += [{"ts": row["first_at"], "version": row["version"]} for row in list_versions(store, page.project, since)]
     entries.sort(key=lambda row: row["ts"], reverse=True)
-    days = [(day, list(rows)) for day, rows in groupby(entries, lambda row: moment(row["ts"]).rpartition(" ")[0])]
+    days = [(day, list(rows)) for day, rows in groupby(entries, lambda row: moment(row["ts"]).rsplit(" ", 2)[0])]
     return page.render("changes.html", days=days, cut_at=_MAX_CHANGES if len(listed) == _MAX_CHANGES else None)
 
 

@@ -15,14 +15,15 @@ from headwater_pipeline.queries.drift import MAX_RUNS, get_series, list_changes,
 from headwater_pipeline.queries.errors import NotFound
 from headwater_pipeline.queries.explorer import get_metric
 from headwater_pipeline.queries.findings import get_finding
+from headwater_pipeline.queries.incidents import incidents_holding
 from headwater_pipeline.queries.live import rates_between
 from headwater_pipeline.queries.runs import get_run, list_runs
 from headwater_pipeline.queries.surroundings import last_events, span_around
-from headwater_pipeline.web.pages.charts import time_chart
-from headwater_pipeline.web.pages.graphs import Drawing, Edge, draw_graph
+from headwater_pipeline.web.pages.drawing.charts import time_chart
+from headwater_pipeline.web.pages.drawing.graphs import Drawing, Edge, draw_graph
+from headwater_pipeline.web.pages.drawing.timeline import describe_event, draw_timeline, without_ticks
 from headwater_pipeline.web.pages.listing import ranked_open
 from headwater_pipeline.web.pages.rendering import Page
-from headwater_pipeline.web.pages.timeline import describe_event, draw_timeline, without_ticks
 from headwater_pipeline.web.services import services
 from headwater_schemas.drift import DRIFT_CODES, SeriesName
 from headwater_schemas.finding import Finding
@@ -37,6 +38,7 @@ def investigation(request: Request) -> Response:
     finding = get_finding(services(request).store, request.path_params["id"])
     page = Page(request, finding.project)
     shared = {"finding": finding, "ranked": ranked_open(page.store, page.project), "checks": next_checks(finding)}
+    shared["incidents"] = incidents_holding(page.store, page.project, [finding.id])
     if finding.code in DRIFT_CODES:
         return page.render("finding_drift.html", **shared, **_drift(page, finding))
     return page.render("finding_other.html", **shared, **_other(page, finding))

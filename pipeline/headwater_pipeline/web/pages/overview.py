@@ -8,11 +8,14 @@ from starlette.responses import Response
 from headwater_pipeline.queries.agents import list_agents
 from headwater_pipeline.queries.drift import list_changes
 from headwater_pipeline.queries.findings import list_findings
+from headwater_pipeline.queries.incidents import count_open_incidents, list_incidents, list_maintenance
 from headwater_pipeline.queries.rates import Scope, run_rates, trend
 from headwater_pipeline.queries.surroundings import count_open, last_active
 from headwater_pipeline.queries.upkeep import list_rejected
 from headwater_pipeline.web.pages.listing import Ranked, paged, ranked_open
 from headwater_pipeline.web.pages.rendering import Page
+
+_MAX_INCIDENTS = 500
 
 
 def overview(request: Request) -> Response:
@@ -25,8 +28,12 @@ def overview(request: Request) -> Response:
     if page.spans_projects:
         return _every_project(page)
     scope = Scope(project, page.since("24h"))
+    incidents = list_incidents(store, project, limit=_MAX_INCIDENTS)
     return page.render(
         "overview.html",
+        incidents=incidents,
+        incident_counts=count_open_incidents(incidents),
+        windows=list_maintenance(store, project),
         counts=count_open(store)[project],
         last_active=last_active(store, project),
         ranked=ranked_open(store, project),
@@ -41,7 +48,7 @@ def overview(request: Request) -> Response:
 def findings(request: Request) -> Response:
     page = Page(request)
     state, code = page.asked("state") or "open", page.asked("code")
-    project = None if page.spans_projects else page.project or None
+    project = page.project_or_all
     found = paged(
         request,
         lambda limit, offset: list_findings(
@@ -49,8 +56,9 @@ def findings(request: Request) -> Response:
             project,
             state=state,
             min_severity=page.asked("severity") or "info",
-            codes=[code] if code else [],
-            agent=page.asked("agent"),
+            codes=[code] if code and code.strip() else [],
+            agent_like=page.asked("agent"),
+            order=page.asked("order") or ("severity" if state == "open" else "newest"),
             since=page.since("7d"),
             limit=limit,
             offset=offset,
@@ -64,12 +72,14 @@ def _every_project(page: Page) -> Response:
     agents: defaultdict[str, list[str]] = defaultdict(list)
     for row in list_agents(page.store):
         agents[row["project"]].append(row["agent"])
-    counts = count_open(page.store)
+    counts, incidents = count_open(page.store), list_incidents(page.store, limit=_MAX_INCIDENTS)
     return page.render(
         "projects.html",
         project=None,
         ordered=sorted(page.projects, key=lambda name: (-counts[name]["alert"], -counts[name]["warn"])),
         counts=counts,
+        incidents=incidents,
+        windows=list_maintenance(page.store, None),
         agents=agents,
         ranked=ranked_open(page.store, None),
         rates={row["project"]: row for row in run_rates(page.store, Scope(since=page.since("24h")), ["project"])},

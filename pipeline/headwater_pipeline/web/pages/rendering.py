@@ -1,6 +1,5 @@
 """What every page shares: its project, its range, its links and its templates."""
 
-import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -9,16 +8,18 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from headwater_pipeline.queries.advice import headline
-from headwater_pipeline.queries.scope import list_projects, parse_range, require_project
-from headwater_pipeline.web.pages import charts, words
+from headwater_pipeline.queries.advice import current_detail, headline
+from headwater_pipeline.queries.scope import list_projects, require_project, start_of_range
+from headwater_pipeline.queries.wording import happening, without_title
+from headwater_pipeline.web.pages import words
+from headwater_pipeline.web.pages.drawing import charts
 from headwater_pipeline.web.services import services
 from headwater_schemas.event import DEFAULT_PROJECT
 from headwater_schemas.plurals import counted
 
 STATIC = Path(__file__).parent / "static"
 
-_FILTERS = ("amount", "shift", "moment", "prose", "ago", "lasted", "label", "arrowed", "value_text")
+_FILTERS = ("amount", "shift", "moment", "prose", "ago", "lasted", "label", "arrowed", "value_text", "reading")
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
@@ -27,8 +28,9 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {name: getattr(words, name) for name in _FILTERS}
-_templates.filters["counted"] = counted
-_templates.filters |= {"headline": headline, "sparkline": charts.sparkline, "segment": lambda text: quote(text, "")}
+_templates.filters |= {"counted": counted, "happening": happening, "without_title": without_title}
+_templates.filters |= {"headline": headline, "current_detail": current_detail}
+_templates.filters |= {"sparkline": charts.sparkline, "segment": lambda text: quote(text, "")}
 
 
 def address(path: str, **query: object) -> str:
@@ -69,13 +71,16 @@ class Page:
         """Whether there are several and none is named, for a page that can then show them all."""
         return len(self.projects) > 1 and not self.asked("project")
 
+    @property
+    def project_or_all(self) -> str | None:
+        return None if self.spans_projects else self.project or None
+
     def asked(self, name: str) -> str | None:
         return self._request.query_params.get(name) or None
 
     def since(self, default: str) -> float | None:
         """The start of `?range=`. Raises BadQuery."""
-        seconds = parse_range(self.asked("range") or default)
-        return None if seconds is None else max(0.0, time.time() - seconds)
+        return start_of_range(self.asked("range") or default)
 
     def render(self, template: str, **context: Any) -> HTMLResponse:
         problem = services(self._request).ingest.problem()

@@ -10,10 +10,10 @@ from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.rates import Scope, run_rates
 from headwater_pipeline.queries.recordings import view_recording
 from headwater_pipeline.queries.runs import OUTCOMES, get_run, list_runs
-from headwater_pipeline.web.pages.graphs import Drawing, draw_graph
+from headwater_pipeline.web.pages.drawing.graphs import Drawing, draw_graph
+from headwater_pipeline.web.pages.drawing.timeline import describe_event, draw_timeline, without_ticks
 from headwater_pipeline.web.pages.listing import Ranked, paged
 from headwater_pipeline.web.pages.rendering import Page
-from headwater_pipeline.web.pages.timeline import describe_event, draw_timeline, without_ticks
 from headwater_pipeline.web.services import services
 from headwater_schemas.run import RunSummary
 

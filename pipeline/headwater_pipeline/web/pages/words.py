@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from headwater_pipeline.queries import wording
 from headwater_schemas.drift import format_value
 from headwater_schemas.durations import format_duration
 from headwater_schemas.times import parse_time
@@ -32,6 +33,10 @@ def amount(value: float | None, unit: str = "count", short: bool = False) -> str
     return text.replace(".0 s", " s").replace(".0%", "%") if short else text
 
 
+def reading(value: float | None, unit: str) -> str:
+    return UNKNOWN if value is None else wording.reading(value, unit)
+
+
 def shift(size: float, unit: str, relative: bool) -> str:
     """A difference with its sign: relative, in points, or in the unit."""
     sign = "+" if size >= 0 else "\N{MINUS SIGN}"
@@ -43,7 +48,7 @@ def shift(size: float, unit: str, relative: bool) -> str:
 def moment(when: str | float) -> str:
     at = datetime.fromtimestamp(_seconds(when), UTC)
     year = "" if at.year == datetime.now(UTC).year else f" {at.year}"
-    return f"{at.day} {at:%b}{year} {at:%X}"
+    return f"{at.day} {at:%b}{year} {at:%X} UTC"
 
 
 def prose(text: str) -> str:
@@ -63,8 +68,9 @@ def ago(when: str | float) -> str:
     return f"in {format_duration(-past)}" if past < -2 else f"{format_duration(past).split()[0]} ago"
 
 
-def lasted(start: str | float, end: str | float) -> str:
-    return format_duration(_seconds(end) - _seconds(start))
+def lasted(start: str | float, end: str | float | None = None) -> str:
+    """With no end, until now."""
+    return format_duration((_seconds(end) if end else time.time()) - _seconds(start))
 
 
 def label(name: str) -> str:

@@ -88,6 +88,7 @@ def time_chart(
 
     chart.levels = [(y(level), amount(level, unit, short=True)) for level in levels]
     chart.times = [(x(at), label) for at, label in _time_ticks(first, last) if 4 < x(at) < 96]
+    chart.times[:1] = [(at, f"{label} UTC") for at, label in chart.times[:1]]
     chart.limits = [(y(limit), label) for limit, label in limits]
     edges = [*(x(parse_time(band["at"])) for band in bands), 100]
     chart.bands = [

@@ -1,0 +1,1 @@
+"""The geometry of charts, graphs and timelines, which the templates draw."""
