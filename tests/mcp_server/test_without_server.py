@@ -33,6 +33,17 @@ def assistant(connect, folder):
             yield assistant
 
 
+@pytest.fixture(scope="module")
+def writer(connect):
+    with connect(env={"HEADWATER_WRITE_TOKEN": "secret"}) as assistant:
+        yield assistant
+
+
+def test_only_the_write_token_adds_triage(assistant, writer):
+    assert [tool.name for tool in writer.tools() if not tool.annotations.read_only_hint] == ["triage_incident"]
+    assert "triage_incident" not in [tool.name for tool in assistant.tools()]
+
+
 def test_every_tool_is_read_only_described_and_needs_no_argument(assistant):
     tools = assistant.tools()
     required = {"get_todays_finding", "get_version_comparison", "get_next_check_steps", "pulse_status", "get_run"}
@@ -84,14 +95,14 @@ def test_pulse_status_names_a_mistake(assistant, arguments, cause):
     assert cause in assistant.error("pulse_status", **{"events_path": "events.jsonl"} | arguments)
 
 
-def test_the_page_lists_every_tool_and_argument(assistant):
+def test_the_page_lists_every_tool_and_argument(writer):
     rows = re.findall(r"^\| `(\w+)` \|(.*?)\|.*\|$", (ROOT / "docs" / "mcp.md").read_text(), re.MULTILINE)
     listed = {name: re.findall(r"`(\w+)`", arguments) for name, arguments in rows}
-    assert listed == {tool.name: list(tool.input_schema.get("properties", ())) for tool in assistant.tools()}
+    assert listed == {tool.name: list(tool.input_schema.get("properties", ())) for tool in writer.tools()}
 
 
-def test_the_skills_are_well_formed_and_name_real_tools(assistant):
-    skills, tools = sorted(ROOT.glob("skills/*/SKILL.md")), {tool.name for tool in assistant.tools()}
+def test_the_skills_are_well_formed_and_name_real_tools(writer):
+    skills, tools = sorted(ROOT.glob("skills/*/SKILL.md")), {tool.name for tool in writer.tools()}
     assert len(skills) == 3
     for skill in skills:
         _, front, body = skill.read_text().split("---\n", 2)
