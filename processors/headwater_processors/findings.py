@@ -83,13 +83,13 @@ class FindingBook(Struct):
             replace(finding, resolved_at=ended, updated_at=ended, revision=finding.revision + 1, data=data)
         )
 
-    def report_cap(self, project: str, what: str, limit: int, at: float) -> None:
+    def report_cap(self, project: str, what: str, limit: int, at: float, severity: Severity = "warn") -> None:
         """Say that a cap on state was reached. `resolve_cap` ends it."""
         self.report(
             project,
             f"headwater/cap_reached/{what}",
             code="cap_reached",
-            severity="warn",
+            severity=severity,
             at=at,
             detail=f"Headwater tracks at most {limit:,} {what.replace('_', ' ')}, and is not watching the rest.",
             data={"what": what, "limit": limit},

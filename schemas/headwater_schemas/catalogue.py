@@ -41,6 +41,14 @@ CODES: dict[str, Code] = {
         ),
         is_absence=True,
     ),
+    "missed_run": Code(
+        "liveness",
+        "alert",
+        "always",
+        "missed a scheduled run",
+        ("See whether its scheduler started it, and how it ended.", _RULE),
+        is_absence=True,
+    ),
     "below_expected": Code(
         "liveness",
         "alert",
@@ -253,6 +261,21 @@ CODES: dict[str, Code] = {
         "had an unusual run",
         ("Set the run beside an ordinary one of its task type. One odd run needs no action.",),
     ),
+    "runaway_run": Code(
+        "anomalies",
+        "alert",
+        "alert",
+        "has a runaway run",
+        ("See whether the run is still going, and stop it. Then read its last turns for what it keeps trying.",),
+        follows_drift=True,
+    ),
+    "prompt_untracked": Code(
+        "drift",
+        "info",
+        "never",
+        "has a prompt that cannot be tracked",
+        ("Set `prompt_version` to the name of the prompt's template, or label runs with a `version`.",),
+    ),
     "threshold_crossed": Code(
         "thresholds",
         "alert",
@@ -266,6 +289,47 @@ CODES: dict[str, Code] = {
         "always",
         "Headwater has reached a cap",
         ("Look for ids that are being sent as names. What is past the cap is not watched.",),
+    ),
+    "calls_failing": Code(
+        "signals", "alert", "always", "is failing", ("Read the error, and check the status of what is being called.",)
+    ),
+    "runs_failing": Code("signals", "alert", "always", "is failing its runs", ("Read how the example runs ended.",)),
+    "slow": Code("signals", "warn", "always", "is slow", ("Check its status page, its rate limits and its queue.",)),
+    "flag_rise": Code(
+        "signals", "warn", "always", "is answering badly", ("Read the flagged calls in the example runs.",)
+    ),
+    "cache_lost": Code(
+        "signals",
+        "warn",
+        "always",
+        "has lost its prompt cache",
+        ("Look for something that varies near the start of the prompt, such as a time or an id.",),
+    ),
+    "dearer": Code(
+        "signals",
+        "warn",
+        "always",
+        "costs more a run",
+        ("Set an example run beside an older one, and see which agent spends more.",),
+    ),
+    "runaway_spend": Code(
+        "signals",
+        "warn",
+        "always",
+        "is spending far more than usual",
+        ("See what is starting its runs, and limit it if that is not meant.",),
+    ),
+    "score_fell": Code("signals", "warn", "always", "is scoring worse", ("Read the runs that scored badly.",)),
+    "went_silent": Code(
+        "signals",
+        "alert",
+        "always",
+        "has gone silent",
+        ("See whether its process and its scheduler are running.", "If they are, check its route to Headwater."),
+        is_absence=True,
+    ),
+    "failure_mode_rise": Code(
+        "signals", "warn", "always", "goes wrong more often", ("Read the findings of the example runs.",)
     ),
     "agent_drift": Code("drift", "alert", "harm", "has drifted"),
     "handoff_drift": Code("drift", "alert", "harm", "has drifted"),

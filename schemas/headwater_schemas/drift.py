@@ -2,6 +2,7 @@
 
 A series is one metric of one component for one task type. Its name is `TASK_TYPE/COMPONENT/METRIC`, such as
 `report/agent/writer/output_tokens`, `report/handoff/writer/critic/payload_tokens` or `-/route/wall_ms`.
+Each environment has series of its own, whose names end in `@ENVIRONMENT`.
 """
 
 from typing import Literal, NamedTuple, TypedDict
@@ -13,6 +14,7 @@ from headwater_schemas.record import Record
 DRIFT_CODES = ("agent_drift", "handoff_drift", "route_drift")
 
 Level = Literal["critical", "drift", "candidate", "watch"]
+Harm = Literal["outcome", "score", "time", "cost"]
 RootInput = Literal["stable", "moved", "untested"]
 Unit = Literal["tokens", "ms", "usd", "count", "ratio", "share", "score"]
 # An outcome is what users feel. A cause is a component's own behaviour. An echo mostly follows from other metrics.
@@ -77,8 +79,9 @@ POSITION = {kind: {metric.name: index for index, metric in enumerate(metrics)} f
 _NAMES_BY_KIND = {"agent": 1, "handoff": 2, "choice": 2, "route": 0}
 
 
-def series_name(task_type: str, component: str, metric: str) -> str:
-    return f"{finding_key(task_type)}/{component}/{metric}"
+def series_name(task_type: str, component: str, metric: str, environment: str = "") -> str:
+    name = f"{finding_key(task_type)}/{component}/{metric}"
+    return f"{name}@{finding_key(environment)}" if environment else name
 
 
 def component_label(component: str) -> str:
@@ -96,11 +99,16 @@ class SeriesName(NamedTuple):
     def parse(cls, name: str) -> "SeriesName":
         """Raises ValueError."""
         parts = name.split("/")
+        parts[-1] = parts[-1].partition("@")[0]
         kind = parts[1] if len(parts) > 2 else ""
         if _NAMES_BY_KIND.get(kind) != len(parts) - 3 or parts[-1] not in POSITION[kind]:
             raise ValueError(f"{name!r:.200} is not a series name, such as 'report/agent/writer/output_tokens'")
         task_type = "" if parts[0] == "-" else unquote(parts[0])
         return cls(task_type, kind, "/".join(parts[1:-1]), METRICS[kind][POSITION[kind][parts[-1]]])
+
+
+def environment_of(series: str) -> str:
+    return unquote(series.rpartition("/")[2].partition("@")[2])
 
 
 def format_value(value: float, unit: str) -> str:
@@ -129,6 +137,7 @@ class DriftPoints(Record, kw_only=True):
     ended_at: float
     arrived: float
     figures: dict[str, list[float | None]]
+    environment: str = ""
 
 
 class DriftBaseline(Record, kw_only=True):
@@ -148,6 +157,7 @@ class DriftBaseline(Record, kw_only=True):
     center: list[float | None]
     low: list[float | None]
     high: list[float | None]
+    environment: str = ""
 
 
 class DriftChange(Record, kw_only=True):
@@ -166,7 +176,8 @@ class DriftChange(Record, kw_only=True):
 
 
 class ChangeData(TypedDict):
-    component: str
+    # None for a new `version`, which is no one agent's change.
+    component: str | None
     what: str
     ts: str
     before: str
@@ -211,6 +222,11 @@ class DriftData(TypedDict):
     # The root's first, then outcomes, then the rest.
     signals: list[SignalData]
     level: Level
+    # What it has clearly made worse for users. Only this is worth a notification.
+    harm: list[Harm]
+    # Agents that slowed or failed alike, so that none of them is the root.
+    shared_by: list[str]
+    environment: str | None
     confidence: Literal["high", "medium", "low"]
     # `stable` or `moved` as tested, or `untested` when the root's input is not measured.
     root_input: RootInput

@@ -200,3 +200,24 @@ class OpenRun(Record, kw_only=True):
     failed_agent: None = None
     failed_tool: None = None
     error: None = None
+
+
+class RunSize(Struct, frozen=True, array_like=True, gc=False):
+    calls: float = 0
+    tokens: float = 0
+    cost_usd: float = 0.0
+    wall_ms: float = 0.0
+
+
+class RunProgress(Record, kw_only=True):
+    """How large a run that is still going has grown, for the stage that knows what is usual."""
+
+    run_id: str
+    arrived: float
+    # Its first agent, and the one that has made the most calls.
+    agent: str
+    busiest: str
+    # Those that a finding about the run carries.
+    labels: dict[str, str]
+    size: RunSize
+    historic: bool = False

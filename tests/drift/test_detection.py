@@ -6,7 +6,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from headwater_schemas.drift import DriftBaseline
+from headwater_schemas.drift import DriftBaseline, DriftChange, DriftPoints
 from headwater_schemas.times import parse_time
 from tests.support.drift import EPOCH, Chain, Detector
 
@@ -132,3 +132,48 @@ def test_rules_raise_the_minimum_effect_and_ignore_metrics():
     assert findings({})
     assert findings([{"agent": "checker", "min_effect": 2}]) == []
     assert findings({"ignore": ["latency_ms", "ms_per_token"]}) == []
+
+
+@pytest.mark.parametrize(("seed", "after"), list(enumerate((10, 12, 14, 16, 18, 18))))
+def test_an_accepted_drift_does_not_open_again_by_its_slower_series(seed, after):
+    chain, detector = Chain(seed, noise=0.25), Detector()
+    shift = {"tokens": 0.4, "failures": 0.3, "prompt": "p2"}
+    [finding] = detector.feed(chain.runs(150, failures=0.03) + chain.runs(after, **shift))
+    assert len(detector.feed([chain.notice("accept", id=finding.id), *chain.runs(150, **shift)])) == 1
+    assert len(detector.feed(chain.runs(20, checker_slow=4, **shift))) == 2
+
+
+def abandoned(run):
+    return replace(run, outcome="abandoned", arrived=run.ended_at + 900)
+
+
+def in_order_of_arrival(runs):
+    return sorted(runs, key=lambda run: run.arrived)
+
+
+def test_runs_that_a_crash_cut_off_are_no_drift_when_they_are_given_up():
+    chain, detector = Chain(pace=2), Detector()
+    runs = chain.runs(200) + [abandoned(run) for run in chain.runs(25, tokens=0.1)] + chain.runs(600, prompt="p2")
+    assert detector.feed(in_order_of_arrival(runs)) == []
+    assert [each.after for each in detector.of_type(DriftChange)] == ["p2"]
+    assert sum(each.figures["route"][0] == 0 for each in detector.of_type(DriftPoints)) == 25
+
+
+def test_a_lasting_rise_in_abandoned_runs_is_drift():
+    chain = Chain(pace=5)
+    runs = chain.runs(200) + [abandoned(run) if step % 3 == 0 else run for step, run in enumerate(chain.runs(400))]
+    [finding] = Detector().feed(run for run in in_order_of_arrival(runs) if run.arrived < chain.now)
+    assert finding.data["harm"] == ["outcome"]
+
+
+def test_environments_keep_separate_baselines():
+    chain, detector = Chain(), Detector()
+    assert detector.feed(chain.runs(80, environment="prod") + chain.runs(80, environment="staging", slow=5)) == []
+    items = [chain.notice("change", what="config"), *chain.runs(20, environment="prod", slow=5)]
+    [finding] = detector.feed(items + chain.runs(40, environment="staging", slow=5))
+    assert (finding.data["environment"], finding.data["trigger"]["what"], finding.resolved_at) == (
+        "prod",
+        "config",
+        None,
+    )
+    assert finding.data["signals"][0]["series"].endswith("@prod")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from benchmarks.drift_quality import WORLDS, score, trial
 from benchmarks.simulator import FAULTY, HEALTHY
 from headwater_schemas.drift import DriftChange
+from headwater_schemas.finding import Finding
 from headwater_schemas.run import HandoffFigures
 from tests.support.drift import Chain, Detector
 
@@ -132,4 +133,89 @@ def test_a_rollback_is_a_change_and_a_setting_that_always_varies_is_not():
     detector.feed(runs)
     changes = detector.of_type(DriftChange)
     assert [each.after for each in changes if each.component == "writer"] == ["p2", "p1"]
-    assert all(int(each.run_id[1:]) < 10 for each in changes if each.component == "checker")
+    assert [each for each in changes if each.component == "checker"] == []
+
+
+def personal(chain, count, turns=1, **traits):
+    """Runs whose prompt holds the customer's name."""
+    customers = [f"customer-{chain.count + step // turns}" for step in range(count)]
+    return [chain.run(prompt=name, user_id=name, **traits) for name in customers]
+
+
+@pytest.mark.parametrize("turns", [1, 4])
+def test_a_prompt_that_differs_by_customer_is_no_change_and_the_version_is_the_trigger(turns):
+    chain, detector = Chain(), Detector()
+    before = personal(chain, 100, turns, version="v1")
+    drift, untracked = detector.feed(before + personal(chain, 40, turns, version="v2", tokens=0.4, failures=0.5))
+    assert detector.of_type(DriftChange) == []
+    assert (untracked.code, untracked.agent, untracked.severity) == ("prompt_untracked", "writer", "info")
+    trigger = drift.data["trigger"]
+    assert (drift.agent, trigger["component"], trigger["what"], trigger["after"]) == ("writer", None, "version", "v2")
+    assert "the release of version v2" in drift.detail
+    assert any("prompt was edited" in check for check in drift.data["next_checks"])
+
+
+def test_a_prompt_that_becomes_steady_is_tracked_again():
+    chain, detector = Chain(), Detector()
+    [untracked] = detector.feed(personal(chain, 30) + chain.runs(40) + chain.runs(1, prompt="p2"))
+    assert untracked.resolved_at
+    assert [(each.before, each.after) for each in detector.of_type(DriftChange)] == [("p1", "p2")]
+
+
+def test_a_quick_second_change_is_recorded_with_its_own_first_run():
+    chain, detector = Chain(), Detector()
+    detector.feed(chain.runs(10) + chain.runs(1, prompt="p2") + chain.runs(5, prompt="p3"))
+    assert [(each.after, each.run_id) for each in detector.of_type(DriftChange)] == [("p2", "r10"), ("p3", "r11")]
+
+
+def test_an_agents_own_change_is_nearer_than_the_version():
+    chain = Chain()
+    [finding] = Detector().feed(chain.runs(80, version="v1") + chain.runs(30, version="v2", prompt="p2", tokens=2))
+    assert (finding.data["trigger"]["component"], finding.data["trigger"]["what"]) == ("writer", "prompt")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_when_every_agent_slows_none_is_blamed(seed):
+    chain = Chain(seed)
+    [finding] = Detector().feed(chain.runs(100) + chain.runs(40, slow=3, checker_slow=3))
+    assert (finding.agent, finding.data["confidence"], finding.data["harm"]) == (None, "low", ["time"])
+    assert finding.data["shared_by"] == ["writer", "checker"]
+    assert "writer and checker" in finding.detail
+
+
+@pytest.mark.parametrize("later", [0, 8, 30])
+def test_no_finding_says_that_an_input_both_rose_and_did_not_move(later):
+    chain, detector = Chain(), Detector()
+    runs = chain.runs(100) + chain.runs(70, slow=3)
+    for run in runs[100 + later :]:
+        run.agents["writer"].input_tokens *= 10
+    detector.feed(runs)
+    rose = [
+        finding
+        for finding in detector.of_type(Finding)
+        if any(
+            (each["component"], each["metric"]) == (finding.agent, "input_tokens") for each in finding.data["signals"]
+        )
+    ]
+    assert rose
+    assert all(finding.data["root_input"] == "moved" and "did not move" not in finding.detail for finding in rose)
+
+
+@pytest.mark.parametrize(
+    ("shift", "harm"),
+    [
+        ({"tokens": 0.4, "failures": 0.5}, ["outcome"]),
+        ({"score": 0.5}, ["score"]),
+        ({"slow": 2.4}, ["time"]),
+        ({"cost_usd": 0.018, "prompt": "p2"}, ["cost"]),
+        ({"slow": 1.55}, []),
+        ({"cost_usd": 0.0135, "prompt": "p2"}, []),
+        ({"tokens": 0.3, "cost_usd": 0.002, "score": 0.95}, []),
+        ({"tokens": 0.4, "failures": 0.5, "outcome": "ok"}, []),
+        ({"cost_usd": 0.03}, []),
+    ],
+)
+def test_a_finding_says_what_it_harms(shift, harm):
+    chain, usual = Chain(), {"score": 0.8, "cost_usd": 0.01}
+    [finding] = Detector().feed(chain.runs(100, **usual) + chain.runs(80, **usual | shift))
+    assert finding.data["harm"] == harm

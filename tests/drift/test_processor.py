@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from headwater_processors.drift import processor
+from headwater_processors.drift import incidents, processor
 from headwater_schemas.drift import DriftPoints
 from headwater_schemas.rules import RulesError, parse_rules
 from headwater_schemas.run import AgentFigures, HandoffFigures
@@ -105,13 +105,47 @@ def test_the_series_cap_is_reported_and_lifts_when_unused_series_are_forgotten()
     for day in range(1, 34):
         detector.tick(chain.now + day * DAY)
     assert detector.findings[0].resolved_at
-    assert len(detector.processor.snapshot()) < 300
+    assert len(detector.processor.snapshot()) < 450
 
 
-def test_the_project_cap_is_one_finding(monkeypatch):
+@pytest.mark.parametrize(("cap", "limit"), [("MAX_PROJECTS", 20), ("MAX_SERIES", 1000)])
+def test_one_run_projects_take_no_room_from_others(monkeypatch, cap, limit):
+    monkeypatch.setattr(processor, cap, limit)
+    old, new, detector = Chain(project="old"), Chain(project="new"), Detector()
+    detector.feed(old.runs(60))
+    for step in range(100):
+        flood = Chain(project=f"p{step}")
+        flood.count = old.count + step / 100
+        detector.feed([flood.run()])
+    old.count = new.count = old.count + 5
+    detector.feed(old.runs(10, slow=10) + new.runs(60) + new.runs(10, slow=10))
+    told = {(each.project, each.severity) for each in detector.findings if each.code == "cap_reached"}
+    assert ("p0", "info") in told
+    assert {project[0] for project, _ in told} == {"p"}
+    assert sorted(each.project for each in detector.findings if each.code == "agent_drift") == ["new", "old"]
+
+
+def test_a_project_that_finds_no_room_is_told(monkeypatch):
     monkeypatch.setattr(processor, "MAX_PROJECTS", 2)
-    findings = Detector().feed([Chain(project=f"p{step}").run() for step in range(9)])
-    assert [(finding.code, finding.project) for finding in findings] == [("cap_reached", "p2")]
+    findings = Detector().feed(Chain(project="a").runs(25) + Chain(project="b").runs(25) + Chain(project="c").runs(3))
+    assert [(each.code, each.project, each.severity) for each in findings] == [("cap_reached", "c", "warn")]
+
+
+def test_what_was_learned_before_environments_goes_to_the_first_that_runs():
+    chain, detector = Chain(), Detector()
+    detector.feed(chain.runs(60))
+    detector.processor._state.projects["p"].environment = None
+    detector.restart()
+    [finding] = detector.feed(chain.runs(8, slow=10, environment="prod"))
+    assert finding.data["environment"] == "prod"
+
+
+def test_a_series_that_was_just_cleared_rests_while_runs_are_many(monkeypatch):
+    examined, examine = [], incidents.examine
+    monkeypatch.setattr(incidents, "examine", lambda *args: examined.append(args) or examine(*args))
+    runs = sorted(Chain(noise=0.5, pace=0.005).runs(1000), key=lambda run: run.ended_at)
+    assert Detector().feed(runs) == []
+    assert 0 < len(examined) < len(runs) / 5
 
 
 def test_a_finding_whose_runs_stop_resolves_after_a_month():

@@ -1,10 +1,11 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
-from headwater_processors.runs import AnomalyProcessor
-from headwater_schemas.run import AgentFigures, HandoffFigures, RunSummary
-from tests.support.runs import START, Driver
+from headwater_processors.runs import AnomalyProcessor, anomalies
+from headwater_schemas.run import AgentFigures, HandoffFigures, RunProgress, RunSummary
+from tests.support.runs import START, Driver, end, event, script
 
 
 def usual_runs(count, seed=0, spread=0.3):
@@ -68,3 +69,47 @@ def test_a_lasting_shift_gives_a_few_examples_and_a_restart_changes_nothing():
     driver = Driver(AnomalyProcessor).send(runs).finish()
     assert 1 <= len(driver.findings) <= 3
     assert Driver(AnomalyProcessor, restart=True).send(runs).finish().outputs == driver.outputs
+
+
+def calls(run_id, began, count, **fields):
+    fields = {"input_tokens": 1000, "cost_usd": 0.01} | fields
+    return [event("llm_call", at=began + step, run_id=run_id, **fields) for step in range(count)]
+
+
+def watched(*events):
+    """The findings about these events, after fifty runs of four to eight calls."""
+    usual = [e for n in range(50) for e in (*calls(str(n), 10 * n, 4 + n % 5), end(at=10 * n + 9, run_id=str(n)))]
+    runs = Driver().send(script(*usual, *events)).wait(10)
+    driver = Driver(AnomalyProcessor, restart=True).send(runs.of(RunSummary | RunProgress))
+    return driver, [finding for finding in driver.findings if finding.code == "runaway_run"]
+
+
+@pytest.mark.parametrize(
+    ("count", "fields", "metric"),
+    [(100, {}, "calls"), (40, {"input_tokens": 20_000}, "tokens"), (40, {"cost_usd": 0.2}, "cost_usd")],
+)
+def test_a_run_far_larger_than_its_kind_is_caught_while_it_runs(count, fields, metric):
+    driver, [finding] = watched(*calls("big", 600, count, **fields))
+    assert (finding.run_id, finding.severity, finding.data["signals"][0]["metric"]) == ("big", "alert", metric)
+    assert "runaway_run" in driver.wait(3600).open_codes
+
+
+def test_a_run_three_times_the_largest_is_no_runaway():
+    assert watched(*calls("big", 600, 26), end(at=630, run_id="big"))[1] == []
+
+
+def test_a_runaway_resolves_after_its_end_and_does_not_hide_the_next():
+    first, second = ([*calls(name, at, 300), end(at=at + 300, run_id=name)] for name, at in (("x", 600), ("y", 1000)))
+    driver, findings = watched(*first, *second)
+    assert [finding.run_id for finding in findings] == ["x", "y"]
+    assert driver.wait(901).open_codes == []
+
+
+@pytest.mark.parametrize("label", ["project", "task_type"])
+def test_a_flood_of_kinds_takes_no_baseline_from_another_project(monkeypatch, label):
+    monkeypatch.setattr(anomalies, "MAX_BASELINES", 20)
+    *usual, last = usual_runs(41)
+    flood = [replace(last, **{"project": "noisy", "run_id": str(n), label: f"k{n}"}) for n in range(100)]
+    findings = Driver(AnomalyProcessor).send([*usual, *flood, replace(last, turns=25)]).findings
+    assert [finding.code for finding in findings if finding.project == "p"] == ["run_anomaly"]
+    assert {finding.code for finding in findings if finding.project != "p"} == {"cap_reached"}

@@ -192,10 +192,19 @@ def test_the_cap_on_open_runs_raises_a_finding(monkeypatch):
 def test_dropping_blocks_raises_a_finding_until_it_has_stopped_for_an_hour(monkeypatch):
     monkeypatch.setattr(blocks, "MAX_BLOCKS", 10)
     calls = [event("llm_call", agent=f"a{number}", run_id=None) for number in range(13)]
-    assert play(*calls[:10]).codes == []
+    assert play(*calls[:9]).codes == []
     driver = Driver(restart=True).send(script(*calls)).wait(3000)
     assert driver.open_codes == ["cap_reached"]
     assert driver.wait(1000).open_codes == []
+
+
+def test_a_flood_of_agent_names_takes_no_block_from_another_project(monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_BLOCKS", 20)
+    own = [event("llm_call", run_id=None)] * 5
+    flood = [event("llm_call", agent=f"a{number}", run_id=None, project="noisy") for number in range(100)]
+    driver = play(*own, *flood, *own)
+    assert [summary.llm_calls for summary in driver.summaries] == [10]
+    assert [finding.project for finding in driver.findings] == ["noisy"]
 
 
 def test_dropping_baselines_raises_a_finding_until_it_has_stopped_for_an_hour(monkeypatch):

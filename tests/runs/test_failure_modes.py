@@ -5,6 +5,7 @@ import pytest
 
 from headwater_pipeline.analysis import analyze
 from headwater_schemas.decoding import decode_event
+from headwater_schemas.rules import RulesError
 from headwater_schemas.times import iso, parse_time
 from tests.support.runs import START, approval, call, end, event, fail, hand, plan, play, script, step, turn
 
@@ -38,6 +39,14 @@ HEALTHY = {
     "a fixed check between real work": [
         each for n in range(6) for each in (*ROUND, hand("a", "c", f"do {n}"), hand("c", "a", f"did {n}"))
     ],
+    "one side says the same between new results": [
+        e for n in range(12) for e in (hand("a", "b", "go"), call(args=str(n)), hand("b", "a", str(n)))
+    ],
+    "a long fan-out that repeats": [hand("a", "b", "x"), step("b")] * 12,
+    "a placeholder for every payload": [hand(*pair, "{}", payload_bytes=2) for pair in ("ab", "ba") * 12],
+    "a placeholder for arguments and results": [call(args="{}", result_hash="{}")] * 6,
+    "a placeholder for arguments alone": [call(args="{}", args_bytes=2)] * 6,
+    "ten calls that fail together": [*[fail(args=str(n), at=1 + n / 10, duration_ms=990.0) for n in range(10)], call()],
     "a fan-out that repeats": [hand("a", "b", "x"), step("b")] * 4,
     "a slow answer": [hand("a", "b"), step("b", at=299)],
     "a task with no plan": [step(task="x")],
@@ -59,6 +68,12 @@ HEALTHY = {
 FAULTY = {
     "failures around another call": ("retry_loop", [fail(), call("u"), fail(), call(args="y"), fail(), call()]),
     "forty failures": ("retry_loop", [*[fail()] * 40, call()]),
+    "a failing tool with changing arguments": ("retry_loop", [*[fail(args=str(n)) for n in range(6)], call()]),
+    "a tool without arguments": ("repeated_action", [call(args="{}", args_bytes=2, result_hash="r")] * 3),
+    "one side repeats while the other rephrases": (
+        "handoff_loop",
+        [e for n in range(7) for e in (hand("a", "b", "continue"), hand("b", "a", str(n)))],
+    ),
     "no result recorded": ("repeated_action", [call()] * 3),
     "results that alternate": ("repeated_action", [call(result_hash=each) for each in "pqpqpqp"]),
     "a cycle of three": ("handoff_loop", [hand(*pair, "x") for pair in ("ab", "bc", "ca") * 3]),
@@ -167,3 +182,16 @@ def test_the_end_of_a_file_gives_verdicts_that_only_waited_for_late_events():
 )
 def test_rules_change_thresholds(thresholds, events, codes):
     assert play(*events, end(), **thresholds).codes == codes
+
+
+def test_tools_that_are_invented_one_after_another_are_a_loop():
+    [finding] = play(*[fail(f"tool{n}", str(n), error_class="UnknownTool") for n in range(12)]).findings
+    assert (finding.code, finding.data["count"], finding.data["error"]) == ("retry_loop", 12, "UnknownTool")
+
+
+def test_settings_for_one_tool_leave_the_others_alone():
+    lenient = {"tool": "poll_*", "repeated_action": 50, "hidden_tool_failure": False}
+    assert play(*[call("poll_job")] * 5, fail("poll_job"), end(), **lenient).codes == []
+    assert play(*[call("pay")] * 5, fail("pay"), end(), **lenient).codes == ["hidden_tool_failure", "repeated_action"]
+    with pytest.raises(RulesError, match="max_steps: cannot be set for a tool"):
+        play(tool="pay", max_steps=3)

@@ -1,3 +1,6 @@
+import itertools
+
+import msgspec
 import pytest
 
 from tests.support.runs import call, end, event, fail, hand, play, step, turn
@@ -94,3 +97,28 @@ def test_agents_with_no_steps_are_measured_by_their_calls():
 def test_outcome(status, reason, outcome):
     (run,) = play(end(status, reason=reason)).summaries
     assert (run.outcome, run.reason) == (outcome, reason)
+
+
+def test_large_settings_become_digests_that_still_differ():
+    large = [{"params": {"text": letter * 200_000}, "tools": [letter * 200] * 900} for letter in "xy"]
+    [summary] = play(step("a", **large[0]), step("b", **large[1]), end()).summaries
+    first, second = summary.agents.values()
+    assert first.params != second.params
+    assert first.tools != second.tools
+    assert len(msgspec.json.encode(summary)) < 3000
+
+
+def test_a_summary_fits_a_record_whatever_the_names():
+    names = ["\x01" * 250 + str(number) for number in range(150)]
+    events = [
+        each
+        for name, other in itertools.pairwise(names)
+        for each in (
+            step(name, span_id=name, params={"p": "x" * 4000}, flags=[name[-60:]]),
+            *[event("tool_call", name, tool=tool) for tool in names[:5]],
+            hand(name, other),
+        )
+    ]
+    summary = play(*events, end(), step(at=2000)).summaries[-1]
+    assert (summary.truncated, summary.tool_calls, summary.supersedes.turns) == (True, 745, 149)
+    assert len(msgspec.json.encode(summary)) < 500_000

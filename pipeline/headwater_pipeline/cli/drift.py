@@ -70,6 +70,7 @@ def _card(finding: dict[str, Any], in_full: bool) -> list[str]:
     trigger = data["trigger"]
     facts = {
         "id": f"{finding['id']}  ({finding['project']}, {state})",
+        "harms": ", ".join(data.get("harm", ())),
         "onset": data["onset"],
         "path": " > ".join(data["path"]) if len(data["path"]) > 1 else None,
         "trigger": trigger and _change(trigger),
@@ -96,4 +97,5 @@ def _card(finding: dict[str, Any], in_full: bool) -> list[str]:
 
 def _change(change: dict[str, Any]) -> str:
     values = f" {change['before'] or '?'} -> {change['after']}" if change["after"] else ""
-    return f"{change['component']} {change['what']}{values}{' (canary)' * change['canary']} at {change['ts']}"
+    what = " ".join(filter(None, (change["component"], change["what"])))
+    return f"{what}{values}{' (canary)' * change['canary']} at {change['ts']}"

@@ -8,7 +8,15 @@ from headwater_pipeline.queries.errors import BadQuery, NotFound
 from headwater_pipeline.queries.findings import get_finding, list_findings
 from headwater_pipeline.queries.scope import list_projects, parse_range, require_project
 from headwater_pipeline.store import Store
-from headwater_schemas.drift import DRIFT_CODES, METRICS, POSITION, SeriesName, component_label, series_name
+from headwater_schemas.drift import (
+    DRIFT_CODES,
+    METRICS,
+    POSITION,
+    SeriesName,
+    component_label,
+    environment_of,
+    series_name,
+)
 from headwater_schemas.finding import Finding
 from headwater_schemas.times import LATEST, iso
 
@@ -56,7 +64,7 @@ def count_series(store: Store, project: str | None = None) -> int:
     of_project = "1" if project is None else "project = {project:String}"
     rows = store.query(
         "SELECT sum(learned) AS series FROM (SELECT argMax(arrayCount(x -> x IS NOT NULL, center), at) AS learned "
-        f"FROM drift_baselines_stored WHERE {of_project} GROUP BY project, task_type, component)",
+        f"FROM drift_baselines_stored WHERE {of_project} GROUP BY project, task_type, component, environment)",
         {"project": project or ""},
     )
     return int(rows[0]["series"])
@@ -65,17 +73,18 @@ def count_series(store: Store, project: str | None = None) -> int:
 def list_series(store: Store, project: str) -> list[Row]:
     """Every series that has had a value, with its present baseline. Raises NotFound.
 
-    A row is `{series, task_type, kind, component, metric, label, unit, role, center, low, high, runs}`.
+    A row is `{series, task_type, environment, kind, component, metric, label, unit, role, center, low, high, runs}`.
     `center`, `low` and `high` are None while the baseline is being learned.
     """
     require_project(store, project)
     rows = store.query(
-        "SELECT task_type, component, runs, center, low, high FROM drift_baselines_stored "
-        "WHERE project = {project:String} ORDER BY task_type, component, at DESC LIMIT 1 BY task_type, component",
+        "SELECT task_type, component, environment, runs, center, low, high FROM drift_baselines_stored "
+        "WHERE project = {project:String} ORDER BY task_type, environment, component, at DESC "
+        "LIMIT 1 BY task_type, environment, component",
         {"project": project},
     )
     return [
-        _describe(series_name(row["task_type"], row["component"], metric.name))
+        _describe(series_name(row["task_type"], row["component"], metric.name, row["environment"]))
         | {"center": center, "low": low, "high": high, "runs": runs}
         for row in rows
         for metric, runs, center, low, high in zip(
@@ -109,14 +118,14 @@ def get_series(
     if not 1 <= points <= MAX_RUNS:
         raise BadQuery(f"points must be from 1 to {MAX_RUNS}")
     scope = {"project": project, "task_type": name.task_type, "component": name.component}
-    scope_and_place = scope | {"place": POSITION[name.kind][name.metric.name] + 1}
-    rows = store.query(
-        "SELECT toUnixTimestamp64Micro(ended_at) / 1e6 AS at, run_id, "
-        "figures[{component:String}][{place:UInt8}] AS value "
-        "FROM drift_points_stored WHERE project = {project:String} AND task_type = {task_type:String} "
-        f"AND {_within('ended_at')} ORDER BY project DESC, task_type DESC, ended_at DESC LIMIT {MAX_RUNS + 1}",
-        scope_and_place | _span(since, until),
-    )
+    scope_and_place = scope | {
+        "place": POSITION[name.kind][name.metric.name] + 1,
+        "environment": environment_of(series),
+    }
+    rows = _points(store, scope_and_place | _span(since, until), "environment = {environment:String}")
+    if not rows and not environment_of(series):
+        # Where every run names an environment, a name without one stands for them all.
+        rows = _points(store, scope_and_place | _span(since, until), "1")
     # The table is read without FINAL, so that it can stop at the newest rows.
     seen = sorted({(row["at"], row["run_id"], row["value"]) for row in rows[:MAX_RUNS] if row["value"] is not None})
     first, last = (seen[0][0], seen[-1][0]) if seen else (since or 0.0, until or LATEST)
@@ -131,6 +140,17 @@ def get_series(
         "runs": len(seen),
         "truncated": len(rows) > MAX_RUNS,
     }
+
+
+def _points(store: Store, scope: Row, of_environment: str) -> list[Row]:
+    return store.query(
+        "SELECT toUnixTimestamp64Micro(ended_at) / 1e6 AS at, run_id, "
+        "figures[{component:String}][{place:UInt8}] AS value "
+        "FROM drift_points_stored WHERE project = {project:String} AND task_type = {task_type:String} "
+        f"AND {of_environment} AND {_within('ended_at')} "
+        f"ORDER BY project DESC, task_type DESC, ended_at DESC LIMIT {MAX_RUNS + 1}",
+        scope,
+    )
 
 
 def list_versions(store: Store, project: str, since: float | None = None, until: float | None = None) -> list[Row]:
@@ -158,6 +178,7 @@ def list_changes(
 def _describe(series: str) -> Row:
     task_type, kind, component, metric = SeriesName.parse(series)
     place = {"series": series, "task_type": task_type, "kind": kind, "component": component_label(component)}
+    place["environment"] = environment_of(series)
     return place | {"metric": metric.name, "label": metric.label, "unit": metric.unit, "role": metric.role}
 
 
@@ -175,7 +196,7 @@ def _bands(store: Store, scope: Row, first: float, last: float) -> list[Row]:
         "SELECT toUnixTimestamp64Micro(at) / 1e6 AS seconds, center[{place:UInt8}] AS middle, "
         "low[{place:UInt8}] AS bottom, high[{place:UInt8}] AS top FROM drift_baselines "
         "WHERE project = {project:String} AND task_type = {task_type:String} AND component = {component:String} "
-        f"AND {_within('at')} ORDER BY at DESC LIMIT {MAX_RUNS}",
+        f"AND environment = {{environment:String}} AND {_within('at')} ORDER BY at DESC LIMIT {MAX_RUNS}",
         scope | _span(None, last),
     )
     bands: list[Row] = []

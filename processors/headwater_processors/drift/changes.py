@@ -3,17 +3,23 @@
 from typing import Any, Literal
 
 import msgspec
-import xxhash
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from headwater_processors.texts import shortened
 from headwater_schemas.run import AgentFigures
 
 # In the order in which they are suspected.
 WHATS = ("prompt", "model", "tool", "config", "deploy")
 # More values than this at once is a setting that varies by run, such as a seed.
 _MAX_VARIANTS = 6
+# Not a setting of the agent's own, but the label of its runs.
+VERSION = "version"
+# A value is a setting, and not one run's or one customer's, after so many runs for several callers, or for one.
+_PROVEN_RUNS, _PROVEN_ALONE = 3, 20
+# A setting that varied is steady again after this many runs with no new value.
+_STEADY_RUNS = 30
 _MAX_EXCLUDED = 600
-_MAX_TEXT = 300
 
 Configuration = tuple[str | None, str | None, list[str] | None, dict[str, Any] | None]
 
@@ -50,6 +56,12 @@ class Variant(Struct, array_like=True):
     first: int
     last: int
     seen: int = 0
+    # The only user or session that has had it, if the runs say.
+    caller: str = ""
+
+    @property
+    def proven(self) -> bool:
+        return self.seen >= (_PROVEN_ALONE if self.caller else _PROVEN_RUNS)
 
     def retired(self, now: int) -> bool:
         """Absent for far longer than its share of the traffic explains."""
@@ -68,30 +80,59 @@ class Setup(Struct):
     variants: dict[str, dict[str, Variant]] = field(default_factory=dict)
     # For each setting, the run of its newest change, while the value before that may still be serving.
     following: dict[str, int] = field(default_factory=dict)
+    version: str | None = None
+    # New values that count as changes only if they last.
+    pending: dict[str, Change] = field(default_factory=dict)
+    # The settings that differ from run to run, and the count at which each setting last had a new value.
+    varying: list[str] = field(default_factory=list)
+    renewed: dict[str, int] = field(default_factory=dict)
+    # Some value has yet to prove itself, so every run is looked at.
+    settling: bool = False
 
-    def repeats(self, agent: AgentFigures) -> bool:
+    def repeats(self, agent: AgentFigures, version: str | None) -> bool:
         """Count the run if it has nothing new to say, which is nearly always."""
-        if self.following or (agent.prompt_version, agent.model, agent.tools, agent.params) != self.latest:
+        if self.following or self.settling or version != self.version:
+            return False
+        if (agent.prompt_version, agent.model, agent.tools, agent.params) != self.latest:
             return False
         self.count += 1
         self.streak += 1
         return True
 
-    def note(self, agent: AgentFigures) -> list[tuple[str, str, str]]:
-        """Count the run. Returns `(what, before, after)` for each value that was not in service."""
+    def note(self, agent: AgentFigures, version: str | None, caller: str, here: Change) -> list[Change]:
+        """Count the run, and return the changes that it shows or confirms. `here` dates and places a new one."""
         for what, text in self.current.items():
             if self.streak:
                 self.variants[what][text].last = self.count
                 self.variants[what][text].seen += self.streak
-        self.count, self.streak = self.count + 1, 0
-        self.latest = (agent.prompt_version, agent.model, agent.tools, agent.params)
-        changed = []
-        for what, text in settings_of(agent).items():
-            before = self.current.get(what)
-            if self._is_new(self.variants.setdefault(what, {}), text) and before not in (None, text):
-                changed.append((what, before or "", text))
-            self.current[what] = text
-        return changed
+        self.count, self.streak, self.settling = self.count + 1, 0, False
+        self.latest, self.version = (agent.prompt_version, agent.model, agent.tools, agent.params), version
+        settings = settings_of(agent) | ({VERSION: version} if version else {})
+        return [change for what, text in settings.items() if (change := self._note(what, text, caller, here))]
+
+    def _note(self, what: str, text: str, caller: str, here: Change) -> Change | None:
+        before, self.current[what] = self.current.get(what), text
+        is_new = self._count(what, text, caller)
+        variants = self.variants[what]
+        doubtful = [other for other, variant in variants.items() if other != text and not variant.proven]
+        if self.count - self.renewed.get(what, 0) >= _STEADY_RUNS and (what in self.varying or len(doubtful) > 1):
+            self.varying = [other for other in self.varying if other != what]
+            while doubtful:
+                del variants[doubtful.pop()]
+        self.settling |= what in self.varying or len(doubtful) > 1 or not variants[text].proven
+        if what in self.varying:
+            self.pending.pop(what, None)
+        elif is_new and before not in (None, text):
+            change = replace(here, what=what, before=before or "", after=text, excluded=[])
+            # No customer's name is ever in a model's.
+            if what == "model" or not doubtful:
+                return change
+            self.pending[what] = change
+        elif what in self.pending and self.pending[what].after == text and variants[text].proven:
+            change = self.pending.pop(what)
+            replaced = change.before not in variants or variants[change.before].last < variants[text].first
+            return change if replaced and len(doubtful) <= 1 else None
+        return None
 
     def follow(self, change: Change, run: int, started_at: float) -> bool:
         """Put the run just noted on its side of a change. False once only one side is left."""
@@ -104,16 +145,23 @@ class Setup(Struct):
         sides = [self.variants[change.what].get(text) for text in (change.before, change.after)]
         return all(side is not None and not side.retired(self.count) for side in sides)
 
-    def _is_new(self, variants: dict[str, Variant], text: str) -> bool:
+    def _count(self, what: str, text: str, caller: str) -> bool:
+        """Returns whether the value was not in service."""
+        variants = self.variants.setdefault(what, {})
         for old in [old for old, variant in variants.items() if variant.retired(self.count)]:
             del variants[old]
         is_new = text not in variants
-        variant = variants.pop(text, None) or Variant(self.count, self.count)
-        variant.last, variant.seen = self.count, variant.seen + 1
+        variant = Variant(self.count, self.count, 0, caller) if is_new else variants.pop(text)
         variants[text] = variant
+        variant.last, variant.seen = self.count, variant.seen + 1
+        if variant.caller != caller:
+            variant.caller = ""
+        if is_new:
+            self.renewed[what] = self.count
         if len(variants) > _MAX_VARIANTS:
             del variants[next(iter(variants))]
-            return False
+            if what not in self.varying:
+                self.varying.append(what)
         return is_new
 
 
@@ -121,13 +169,6 @@ def settings_of(agent: AgentFigures) -> dict[str, str]:
     """The settings that the agent reported, as text, by their name in `WHATS`."""
     values = (agent.prompt_version, agent.model, agent.tools, agent.params)
     return {what: _as_text(value) for what, value in zip(WHATS, values, strict=False) if value is not None}
-
-
-def shortened(text: str) -> str:
-    """Long values that differ stay different."""
-    if len(text) <= _MAX_TEXT:
-        return text
-    return f"{text[:_MAX_TEXT]}… ({xxhash.xxh32_hexdigest(text.encode(errors='replace'))})"
 
 
 def _as_text(value: str | list[str] | dict[str, Any]) -> str:

@@ -25,11 +25,11 @@ KeptRow = bytes | Row
 
 
 def observe(component: "Component", run: int, row: Row, bar: float) -> bool:
-    """Keep the row, and move each series' CUSUMs. Returns whether any is now above `bar`."""
+    """Keep the row, and move each series' CUSUMs. Returns whether any that is not resting is above `bar`."""
     packed, suspect = BytesWriter(), False
     for series, value in zip(component.series, row):  # noqa: B905 - mypyc knows `zip` only without the keyword
         write_f64_le(packed, math.nan if value is None else value)
-        if value is not None and _move(series, value) > bar:
+        if value is not None and _move(series, value) > bar and series.rests_until <= run:
             suspect = True
     component.runs.append(run)
     component.rows.append(packed.getvalue())

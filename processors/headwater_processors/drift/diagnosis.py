@@ -18,20 +18,26 @@ def diagnose(context: Context, signals: list[Signal], lead: Signal, other_onsets
     project, profile = context.project, Profile.of(context.project, lead)
     onset = lead.canary or (profile.best if profile.runs and not lead.recovery else lead.onset)
     walk = Walk(Window(context, onset, other_onsets, lead.canary), lead.place.task_type)
-    timely = [
-        change
-        for change in project.changes
-        if _is_timely(project, change, onset, profile) and project.first_run_after(change) > walk.window.start + 2
-    ]
+    timely, releases = (
+        [
+            change
+            for change in changes
+            if _is_timely(project, change, onset, profile) and project.first_run_after(change) > walk.window.start + 2
+        ]
+        for changes in (project.changes, project.releases)
+    )
     signals = [each for each in signals if each.place.task_type == walk.task_type and each.is_drift] or [lead]
     root = _root(walk, signals, timely)
-    clear = root is not None
-    if root is None:
-        root = _symptom(walk, signals, lead)
+    shared_by = walk.fellow_sufferers(root) if root else []
+    clear = root is not None and not shared_by
+    if root is None or shared_by:
+        root = () if shared_by else _symptom(walk, signals, lead)
     trigger = _trigger(walk, root, timely)
+    if trigger and not shared_by:
+        root = root or (trigger.component,)
+    trigger = trigger or _release(walk, root, releases)
     onset_at = project.mark(onset).started_at
     if trigger:
-        root = root or (trigger.component,)
         if profile.loss(project.first_run_after(trigger)) <= _ONSET_TOLERANCE:
             onset, onset_at = project.first_run_after(trigger), trigger.ts
         onset_at = max(onset_at, trigger.ts)
@@ -40,7 +46,7 @@ def diagnose(context: Context, signals: list[Signal], lead: Signal, other_onsets
     path = _path(walk, root, signals)
     # A copy, since the change itself goes on being updated.
     trigger = replace(trigger, excluded=[]) if trigger else None
-    return Diagnosis(root, clear, routing, walk.root_input(root), path, trigger, onset, onset_at)
+    return Diagnosis(root, clear, routing, walk.root_input(root), path, trigger, onset, onset_at, shared_by)
 
 
 def _is_timely(project: Project, change: Change, onset: int, profile: Profile) -> bool:
@@ -92,6 +98,16 @@ def _trigger(walk: Walk, root: Node, timely: list[Change]) -> Change | None:
             WHATS.index(change.what),
             change.source != "event",
         ),
+        default=None,
+    )
+
+
+def _release(walk: Walk, root: Node, releases: list[Change]) -> Change | None:
+    """The new version that the root began to run under, nearest to the onset."""
+    project, onset = walk.window.project, walk.window.onset
+    return min(
+        (each for each in releases if each.task_type == walk.task_type and root[:1] in ((), (each.component,))),
+        key=lambda each: abs(project.first_run_after(each) - onset),
         default=None,
     )
 

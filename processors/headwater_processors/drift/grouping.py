@@ -82,9 +82,15 @@ def _are_close(project: Project, earlier: int, later: int) -> bool:
 def _explains(window: Window, incident: Incident, signal: Signal, own: Diagnosis) -> bool:
     """Whether the incident accounts for a signal that began after it. `own` is the signal's diagnosis by itself."""
     known, lead = incident.diagnosis, incident.lead
-    if own.trigger:
-        # A rare task type meets a release long after the common ones did.
-        return known.trigger is not None and own.trigger.repeats(known.trigger)
+    # A rare task type meets a release long after the common ones did.
+    if own.own_change:
+        return known.trigger is not None and own.own_change.repeats(known.trigger)
+    if (
+        own.trigger
+        and known.trigger
+        and (own.trigger.what, own.trigger.after) == (known.trigger.what, known.trigger.after)
+    ):
+        return True
     if not own.clear and (incident.harmful if signal.is_harm else _only_follows(window.project, signal)):
         return True
     if (
@@ -112,7 +118,7 @@ def _is_creep(window: Window, incident: Incident) -> bool:
     runs, values = window.project.history(lead, incident.onset)
     values = values[: bisect_left(runs, window.onset)]
     half = len(values) // 2
-    if half < MIN_BEFORE or incident.diagnosis.trigger:
+    if half < MIN_BEFORE or incident.diagnosis.own_change:
         return False
     shift = shift_between(values[:half], values[half:], lead.scale)
     return shift.direction == lead.direction and shift.evidence >= _STILL_MOVING and shift.effect >= 0.3

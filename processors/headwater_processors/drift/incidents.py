@@ -1,6 +1,8 @@
 """The life of an incident: it opens on a signal, gathers others, is reviewed, and ends."""
 
 import math
+from bisect import bisect_left
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -9,12 +11,14 @@ from headwater_processors.drift.alarms import examine, examine_canary
 from headwater_processors.drift.changes import Change
 from headwater_processors.drift.diagnosis import diagnose
 from headwater_processors.drift.grouping import assign
+from headwater_processors.drift.harm import harms
 from headwater_processors.drift.series import MIN_BASELINE, NEVER, Component
-from headwater_processors.drift.state import BusyHours, Diagnosis, Incident, Place, Signal
-from headwater_processors.drift.window import Context, Window
+from headwater_processors.drift.state import Accepted, BusyHours, Diagnosis, Incident, Place, Signal
+from headwater_processors.drift.window import Context, Profile, Window
 from headwater_processors.drift.wording import describe, outline
 from headwater_processors.findings import FindingBook
 from headwater_schemas.durations import format_duration
+from headwater_schemas.finding import finding_key
 
 _DAY = 86400
 _BUSY_SLACK = 2 * 3600
@@ -24,6 +28,12 @@ _MIN_RUNS_TO_SETTLE = 100
 _MIN_FRESH_RUNS = 5
 # After this many runs, only a new signal or change reopens the question of the cause.
 _SETTLED_DIAGNOSIS = 80
+# A series that was cleared rests for as many runs as ended in this time, and for no more than a test looks back.
+_REST_SECONDS = 2.0
+_LONGEST_REST = 100
+_MAX_ACCEPTED = 5
+# Log likelihood ratios that a signal may lose by beginning with an accepted incident. An outcome's onset is rougher.
+_ACCEPTED_ONSET, _ACCEPTED_HARM = 4.0, 8.0
 
 
 class Incidents:
@@ -38,15 +48,21 @@ class Incidents:
             height = series.rise if series.rise > series.fall else series.fall
             if height <= bar:
                 series.examined = 0.0
-            elif height > series.examined:
+            elif height > series.examined and series.rests_until <= self.project.runs:
                 place, series.examined = Place(task_type, component.key, position), height
                 can_wait = height < 2 * self.context.threshold
                 direction = 1 if series.rise > series.fall else -1
                 if not self.context.ignores(place) and (signal := examine(self.context, place, direction)):
                     self._take(signal, can_wait)
+                else:
+                    series.rests_until = self.project.runs + self._recent_runs()
                 if not can_wait:
                     # A real but small shift would otherwise date, and dilute, the next large one.
                     series.calm()
+
+    def _recent_runs(self) -> int:
+        marks = self.project.marks[-_LONGEST_REST:]
+        return len(marks) - bisect_left(marks, marks[-1].ended_at - _REST_SECONDS, key=attrgetter("ended_at"))
 
     def examine_canary(self, change: Change) -> None:
         for signal in examine_canary(self.context, change):
@@ -67,6 +83,7 @@ class Incidents:
 
     def accept(self, incident: Incident, why: str) -> None:
         """The present level is the baseline from now on."""
+        self.project.accepted = [*self.project.accepted, Accepted(incident.onset, self.project.runs)][-_MAX_ACCEPTED:]
         for signal in self._close(incident, why):
             self.project.series_at(signal.place).former = None
             if signal.canary:
@@ -84,7 +101,9 @@ class Incidents:
                 # It is going back to where it came from.
                 self._restart(signal, signal.onset, known=distance > -0.5)
                 return
-        if self._is_expected(signal):
+        if accepted := self._accepted_with(signal):
+            self._restart(signal, max(series.since, accepted.run), known=False)
+        elif self._is_expected(signal):
             series.calm()
         elif signal.is_drift:
             self._assign(signal, can_wait)
@@ -97,6 +116,28 @@ class Incidents:
     def _restart(self, signal: Signal, since: int, known: bool) -> None:
         former = self.project.series_at(signal.place).former if known else None
         self.project.component(signal.place).restart(signal.place.position, since, former, signal.scale)
+
+    def _accepted_with(self, signal: Signal) -> Accepted | None:
+        project = self.project
+        since, tolerance = project.series_at(signal.place).since, _ACCEPTED_HARM if signal.is_harm else _ACCEPTED_ONSET
+        for accepted in reversed(project.accepted):
+            # Its baseline may already be from the new level, or a later change may be what moved it.
+            if since >= accepted.run or any(
+                accepted.run < project.first_run_after(change) <= project.runs
+                and project.first_run_after(change) >= signal.onset - 20
+                for change in project.changes + project.releases
+            ):
+                continue
+            if accepted.onset - MIN_BASELINE <= signal.onset < accepted.run:
+                return accepted
+            profile = Profile.of(project, signal)
+            if (
+                since < accepted.onset
+                and project.remembers(accepted.onset)
+                and profile.loss(accepted.onset) <= tolerance
+            ):
+                return accepted
+        return None
 
     def _is_expected(self, signal: Signal) -> bool:
         began = self.project.mark(signal.onset).ended_at
@@ -116,7 +157,8 @@ class Incidents:
         if incident == "new":
             project.incidents_opened += 1
             diagnosis = diagnose(self.context, [signal], signal, [each.onset for each in project.incidents])
-            incident = Incident(f"drift/{project.incidents_opened}", [], diagnosis, ended_at, not project.fresh_runs)
+            key = finding_key("drift", str(project.incidents_opened), *filter(None, [project.environment]))
+            incident = Incident(key, [], diagnosis, ended_at, not project.fresh_runs)
             project.incidents.append(incident)
         self._attach(incident, signal)
         incident.moved_at, incident.next_review, incident.next_diagnosis = ended_at, 0, 0
@@ -145,6 +187,7 @@ class Incidents:
             review.remeasure(project, signal, incident.onset, window.end)
         if project.fresh_runs >= _MIN_FRESH_RUNS and not incident.lead.recovery:
             incident.historic = False
+        incident.harm = harms(project, incident)
         story = outline(project, incident)
         if story != incident.reported or project.runs >= incident.next_report:
             incident.reported, incident.next_report = story, project.runs + max(5, age // 4)
@@ -166,7 +209,7 @@ class Incidents:
         if due and not lead.recovery and window.end > project.runs:
             diagnosis = diagnose(self.context, incident.signals, lead, others)
             # Evidence can fade as the runs before the onset are forgotten. That does not refute it.
-            if diagnosis.clear >= incident.diagnosis.clear:
+            if diagnosis.explains >= incident.diagnosis.explains:
                 incident.diagnosis = _keeping_onset(incident.diagnosis, diagnosis)
             window = Window(self.context, incident.onset, others, lead.canary)
         thorough = due and len(after) >= MIN_BASELINE // 2 and not lead.recovery
@@ -184,6 +227,7 @@ class Incidents:
             review.remeasure(self.project, signal, incident.onset, window.end)
             # A companion has left its CUSUM behind, so this is where it can come to stand by itself.
             signal.confirmed |= signal.evidence >= self.context.threshold and signal.effect >= 1
+        incident.harm = harms(self.project, incident)
         self.book.report(
             self.project.name, incident.key, at=self.now, historic=incident.historic, **describe(self.project, incident)
         )
@@ -214,5 +258,5 @@ class Incidents:
 
 def _keeping_onset(old: Diagnosis, new: Diagnosis) -> Diagnosis:
     """The step that best fits a creep moves later as the creep goes on. Its start does not."""
-    is_same = new.root == old.root and new.trigger is None
+    is_same = new.root == old.root and new.own_change is None
     return replace(new, onset=old.onset, onset_at=old.onset_at) if is_same and new.onset > old.onset + 20 else new

@@ -88,6 +88,11 @@ def measure(run: RunSummary, receivers: dict[str, list[str]], usual_route: list[
     return rows
 
 
+def abandoned_rows() -> dict[str, Row]:
+    """The figures of a run that was cut off say nothing about its agents, so only its failure is kept."""
+    return {ROUTE: [0.0 if name == "success" else None for name in POSITION[ROUTE]]}
+
+
 def _tokens(agent: AgentFigures) -> int:
     return (agent.input_tokens or 0) + (agent.output_tokens or 0)
 

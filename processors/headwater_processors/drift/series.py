@@ -46,6 +46,8 @@ class Series(Struct, array_like=True, gc=False):
     former_until: float = 0.0
     # `cuts` and `steps` packed together, once they are needed.
     table: bytes = b""
+    # It was just examined and cleared, and is left alone until this run.
+    rests_until: int = 0
 
     def use(self, baseline: Baseline | None, scale: Scale) -> None:
         self.baseline, self.constant, self.table = baseline, None, b""

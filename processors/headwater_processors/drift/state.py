@@ -1,4 +1,4 @@
-"""All that the detector remembers of one project."""
+"""All that the detector remembers of one project in one environment."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from headwater_processors.drift.abandonment import Abandonments
 from headwater_processors.drift.baseline import Baseline
-from headwater_processors.drift.changes import Change, Setup
+from headwater_processors.drift.changes import VERSION, Change, Setup
 from headwater_processors.drift.effects import Scale
 from headwater_processors.drift.series import Component, Series
-from headwater_schemas.drift import METRICS, Metric, RootInput
+from headwater_schemas.drift import METRICS, Harm, Metric, RootInput
 
 
 class RunMark(Struct, array_like=True, gc=False):
@@ -38,7 +39,8 @@ class Track(Struct):
         return (component for component in self.components.values() if component.kind == kind)
 
     def forget(self, component: Component) -> None:
-        del self.components[component.key], self.last_used[component.key]
+        del self.components[component.key]
+        self.last_used.pop(component.key, None)
         if component.kind == "agent":
             self.setups.pop(component.names[0], None)
         elif component.kind == "choice":
@@ -103,6 +105,17 @@ class Diagnosis(Struct):
     trigger: Change | None = None
     onset: int = 0
     onset_at: float = 0.0
+    # Agents that slowed or failed alike, so that none of them is the root.
+    shared_by: list[str] = field(default_factory=list)
+
+    @property
+    def own_change(self) -> Change | None:
+        """The trigger, unless it is only a new version. Where releases are frequent, one is near any onset."""
+        return self.trigger if self.trigger and self.trigger.what != VERSION else None
+
+    @property
+    def explains(self) -> bool:
+        return self.clear or bool(self.shared_by)
 
 
 class Incident(Struct):
@@ -119,6 +132,7 @@ class Incident(Struct):
     reported: str = ""
     example_runs: list[str] = field(default_factory=list)
     baseline_runs: list[str] = field(default_factory=list)
+    harm: list[Harm] = field(default_factory=list)
 
     @property
     def onset(self) -> int:
@@ -146,6 +160,13 @@ class BusyHours(Struct):
     effect: float
 
 
+class Accepted(Struct):
+    """An incident whose level was accepted at `run`. Series that are slow to show it still belong to it."""
+
+    onset: int
+    run: int
+
+
 class Project(Struct):
     name: str
     tracks: dict[str, Track] = field(default_factory=dict)
@@ -159,6 +180,14 @@ class Project(Struct):
     incidents: list[Incident] = field(default_factory=list)
     incidents_opened: int = 0
     busy_hours: list[BusyHours] = field(default_factory=list)
+    # None in a checkpoint from before environments were kept apart, until a run claims it.
+    environment: str | None = None
+    # By the stage's clock.
+    used_at: float = 0.0
+    # Each agent's first run under a new `version`.
+    releases: list[Change] = field(default_factory=list)
+    accepted: list[Accepted] = field(default_factory=list)
+    abandonments: Abandonments = field(default_factory=Abandonments)
 
     def component(self, place: Place) -> Component:
         return self.tracks[place.task_type].components[place.key]

@@ -12,6 +12,9 @@ from headwater_schemas.drift import METRICS, RootInput
 Node = tuple[str, ...]
 # A search of every component makes many tests, so each needs more than a step along one handoff does.
 _SEARCH_EVIDENCE = 7.0
+# What a provider, a host or a network does to every agent that depends on it. No agent hands these on.
+_OUTSIDE_METRICS = ("ms_per_token", "ttft_ms", "tool_ms", "latency_ms", "llm_error_rate", "tool_error_rate")
+_OWN_WORK = ("output_tokens", "input_tokens", "tool_calls")
 
 
 class Graph:
@@ -113,6 +116,29 @@ class Walk:
             # A router further up changes which of its senders an agent hears from.
             feeders += [(other,) for other in self.graph.upstream(agent)[1:] if self.routing_effect(other)]
         return feeders
+
+    def fellow_sufferers(self, node: Node) -> list[str]:
+        """The agents that slowed or failed as this one did, with it, if their work is the same as before."""
+        if len(node) != 1 or not self._works_as_before(node[0]):
+            return []
+        own = {metric: shift for metric in _OUTSIDE_METRICS if (shift := self._rose(metric, node[0]))}
+        if not own:
+            return []
+        metric = max(own, key=lambda name: own[name].evidence)
+        agents = [
+            name
+            for name in (component.names[0] for component in self.track.of_kind("agent"))
+            if (shift := self._rose(metric, name)) and shift.effect >= own[metric].effect / 2
+            if self._works_as_before(name)
+        ]
+        return agents if len(agents) > 1 else []
+
+    def _works_as_before(self, agent: str) -> bool:
+        return not any((shift := self._moved(metric, "agent", agent)) and shift.effect >= 1 for metric in _OWN_WORK)
+
+    def _rose(self, metric: str, agent: str) -> Shift | None:
+        shift = self._moved(metric, "agent", agent)
+        return shift if shift and shift.direction > 0 else None
 
     def root_input(self, node: Node) -> RootInput:
         """A handoff's input is its sender's output."""

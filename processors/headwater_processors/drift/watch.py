@@ -6,14 +6,15 @@ from typing import Final
 from headwater_processors.drift import cusum
 from headwater_processors.drift.alarms import SCREEN_BELOW
 from headwater_processors.drift.baseline import Baseline
-from headwater_processors.drift.changes import Change, Setup
+from headwater_processors.drift.changes import VERSION, Change, Setup
 from headwater_processors.drift.incidents import Incidents
-from headwater_processors.drift.measures import ROUTE, component_key, measure, route_shape
+from headwater_processors.drift.measures import ROUTE, Row, abandoned_rows, component_key, measure, route_shape
 from headwater_processors.drift.series import HISTORY, MIN_BASELINE, Component, Series
 from headwater_processors.drift.state import RunMark, Track
 from headwater_processors.drift.window import Context
 from headwater_processors.findings import FindingBook
 from headwater_schemas.drift import METRICS, DriftBaseline, DriftChange, DriftPoints
+from headwater_schemas.finding import finding_key
 from headwater_schemas.record import Record
 from headwater_schemas.run import RunSummary
 
@@ -35,16 +36,32 @@ class Watch:
         """`room` is how many more series the partition may have."""
         project, task_type = self.project, run.task_type or ""
         track = project.tracks.get(task_type) or Track()
-        rows = measure(run, track.receivers, track.usual_route)
-        components = track.components
+        is_whole, components = run.outcome != "abandoned", track.components
+        rows = measure(run, track.receivers, track.usual_route) if is_whole else abandoned_rows()
         if any(key not in components for key in rows):
             self._add_components(track, run, now, room)
-            rows = {
-                key: row for key, row in measure(run, track.receivers, track.usual_route).items() if key in components
-            }
+            rows = measure(run, track.receivers, track.usual_route) if is_whole else rows
+            rows = {key: row for key, row in rows.items() if key in components}
         if not rows:
             return
         project.tracks[task_type] = track
+        if is_whole or project.abandonments.counts_as_evidence(run.ended_at):
+            self._judge(run, track, rows, now)
+        self.records.append(
+            DriftPoints(
+                project=project.name,
+                task_type=task_type,
+                run_id=run.run_id,
+                version=run.version or "",
+                ended_at=run.ended_at,
+                arrived=now,
+                figures=rows,
+                environment=project.environment or "",
+            )
+        )
+
+    def _judge(self, run: RunSummary, track: Track, rows: dict[str, Row], now: float) -> None:
+        project, task_type, components = self.project, run.task_type or "", track.components
         self._mark(run, track)
         number, bar, ended_at = project.runs, self._bar, run.ended_at
         measured, suspects = [], []
@@ -53,7 +70,8 @@ class Watch:
             measured.append(component)
             if cusum.observe(component, number, row, bar):
                 suspects.append(component)
-        canaries = self._note_changes(track, run, now)
+        # An abandoned run is old news, and its settings would look like a rollback.
+        canaries = [] if run.outcome == "abandoned" else self._note_changes(track, run, now)
         if suspects or canaries or project.incidents:
             incidents = Incidents(self.context, self.book, now)
             for component in suspects:
@@ -66,35 +84,26 @@ class Watch:
                 component.learn(self.context.rules_of(component), self._has_young_incident())
             if component.stored_at is None or not -_DAY <= ended_at - component.stored_at <= _DAY:
                 self._store_baselines(task_type, component, ended_at, now)
-        self.records.append(
-            DriftPoints(
-                project=project.name,
-                task_type=task_type,
-                run_id=run.run_id,
-                version=run.version or "",
-                ended_at=ended_at,
-                arrived=now,
-                figures=rows,
-            )
-        )
 
-    def add_change(self, change: Change, run_id: str, now: float) -> None:
-        changes = self.project.changes
-        earlier = [each for each in changes if (each.component, each.what) == (change.component, change.what)]
-        elsewhere = change.source == "observed" and bool(earlier) and change.repeats(earlier[-1])
+    def add_change(self, change: Change) -> None:
+        changes = self.project.releases if change.what == VERSION else self.project.changes
         changes.append(change)
         del changes[:-MAX_CHANGES]
         for incident in self.project.incidents:
             incident.next_review = incident.next_diagnosis = 0
-        if not elsewhere:
-            shown = {name: getattr(change, name) for name in ("component", "what", "before", "after", "ts", "source")}
-            self.records.append(DriftChange(project=self.project.name, run_id=run_id, arrived=now, **shown))
+
+    def _add_observed(self, change: Change, now: float) -> None:
+        project = self.project
+        earlier = [each for each in project.changes if (each.component, each.what) == (change.component, change.what)]
+        if change.what != VERSION and not (earlier and change.repeats(earlier[-1])):
+            self.records.append(change_record(project.name, change, project.mark(change.run or 0).run_id, now))
+        self.add_change(change)
 
     def _has_young_incident(self) -> bool:
         return any(self.project.runs - incident.onset < HISTORY for incident in self.project.incidents)
 
     def _mark(self, run: RunSummary, track: Track) -> None:
-        project = self.project
+        project, is_whole = self.project, run.outcome != "abandoned"
         project.runs += 1
         project.fresh_runs = project.fresh_runs + 1 if run.arrived - run.ended_at <= self._rules.historic_after else 0
         failed = [
@@ -104,10 +113,12 @@ class Watch:
             for tool, (_, errors) in agent.by_tool.items()
             if errors
         ]
-        project.marks.append(RunMark(run.run_id, run.started_at, run.ended_at, tuple(failed[:5])))
+        # Marks are searched by their ends, and an abandoned run ended long before those around it.
+        ended_at = max(run.ended_at, project.marks[-1].ended_at) if project.marks and not is_whole else run.ended_at
+        project.marks.append(RunMark(run.run_id, run.started_at, ended_at, tuple(failed[:5])))
         if len(project.marks) > _MAX_MARKS + 50:
             del project.marks[:-_MAX_MARKS]
-        if track.usual_route is None and not run.block:
+        if track.usual_route is None and is_whole and not run.block:
             track.first_routes.append(route_shape(run))
             if len(track.first_routes) >= MIN_BASELINE:
                 track.usual_route, track.first_routes = max(track.first_routes, key=track.first_routes.count), []
@@ -152,9 +163,15 @@ class Watch:
                 if component_key("agent", name) not in track.components:
                     continue
                 setup = track.setups[name] = Setup()
-            if setup.repeats(agent):
+            if setup.repeats(agent, run.version):
                 continue
-            changed = setup.note(agent)
+            varied, here = (
+                "prompt" in setup.varying,
+                Change(name, "", "", "", agent.started_at, "observed", number, task_type),
+            )
+            changed = setup.note(agent, run.version, run.user_id or run.session_id or "", here)
+            if varied != ("prompt" in setup.varying):
+                self._say_whether_tracked(name, varied, now)
             for what, first_run in list(setup.following.items()):
                 sought = (first_run, name, what)
                 change = next(
@@ -164,11 +181,29 @@ class Watch:
                     del setup.following[what]
                 elif change.canary and change.served >= change.next_test:
                     canaries.append(change)
-            for what, before, after in changed:
-                setup.following[what] = number
-                change = Change(name, what, before, after, agent.started_at, "observed", number, task_type)
-                self.add_change(change, run.run_id, now)
+            for change in changed:
+                if change.what != VERSION:
+                    setup.following[change.what] = change.run or number
+                self._add_observed(change, now)
         return canaries
+
+    def _say_whether_tracked(self, agent: str, is_tracked: bool, now: float) -> None:
+        project = self.project
+        if is_tracked:
+            self.book.resolve(project.name, untracked_key(agent), now, "Its prompt has been steady since.")
+            return
+        self.book.report(
+            project.name,
+            untracked_key(agent),
+            code="prompt_untracked",
+            severity="info",
+            at=now,
+            detail=f"{agent}'s prompt differs from run to run, so an edit to it cannot be named as the cause "
+            "of a drift. Give its steps a `prompt_version` of your own, or its runs a `version`.",
+            data={},
+            agent=agent,
+            historic=not project.fresh_runs,
+        )
 
     def _store_baselines(self, task_type: str, component: Component, at: float, now: float) -> None:
         component.stored_at = at
@@ -192,8 +227,18 @@ class Watch:
                 center=[baseline.center if baseline else None for baseline in shown],
                 low=[low for low, _ in bands],
                 high=[high for _, high in bands],
+                environment=self.project.environment or "",
             )
         )
+
+
+def untracked_key(agent: str) -> str:
+    return finding_key("prompt_untracked", agent)
+
+
+def change_record(project: str, change: Change, run_id: str, now: float) -> DriftChange:
+    shown = {name: getattr(change, name) for name in ("component", "what", "before", "after", "ts", "source")}
+    return DriftChange(project=project, run_id=run_id, arrived=now, **shown)
 
 
 def _shown(series: Series) -> Baseline | None:

@@ -5,9 +5,18 @@ from collections import Counter
 from typing import Any
 
 from headwater_processors.drift import review
-from headwater_processors.drift.changes import Change
+from headwater_processors.drift.changes import VERSION, Change
 from headwater_processors.drift.state import Incident, Project, Signal
-from headwater_schemas.drift import ChangeData, DriftData, Level, SignalData, component_label, format_value, series_name
+from headwater_schemas.drift import (
+    ChangeData,
+    DriftData,
+    Level,
+    RootInput,
+    SignalData,
+    component_label,
+    format_value,
+    series_name,
+)
 from headwater_schemas.times import iso
 
 _SEVERITY = {"critical": "alert", "drift": "alert", "candidate": "warn", "watch": "info"}
@@ -58,7 +67,8 @@ def outline(project: Project, incident: Incident) -> str:
     found = incident.diagnosis
     trigger = found.trigger and (found.trigger.component, found.trigger.ts, found.trigger.what, found.trigger.canary)
     own = sum(signal.confirmed and _at_root(project, incident, signal) for signal in incident.signals)
-    return repr((found.root, found.routing, found.path, own, trigger, level_of(project, incident), incident.historic))
+    state = (level_of(project, incident), incident.harm, incident.historic)
+    return repr((found.root, found.routing, found.path, found.shared_by, own, trigger, *state))
 
 
 def describe(project: Project, incident: Incident) -> dict[str, Any]:
@@ -66,7 +76,8 @@ def describe(project: Project, incident: Incident) -> dict[str, Any]:
     found, level = incident.diagnosis, level_of(project, incident)
     signals = _ranked(project, incident)
     _choose_examples(project, incident, signals[0])
-    sure = found.clear and found.root_input == "stable"
+    root_input = _root_input(project, incident, signals)
+    sure = found.clear and root_input == "stable"
     data = DriftData(
         root="->".join(found.root) or "route",
         clear_cause=found.clear,
@@ -75,12 +86,15 @@ def describe(project: Project, incident: Incident) -> dict[str, Any]:
         trigger=_change_data(found.trigger) if found.trigger else None,
         signals=[_signal_data(project, incident, signal) for signal in signals],
         level=level,
+        harm=list(incident.harm),
+        shared_by=list(found.shared_by),
+        environment=project.environment or None,
         confidence="low"
         if not found.clear
         else "high"
         if sure and (found.trigger or signals[0].runs >= 30)
         else "medium",
-        root_input=found.root_input,
+        root_input=root_input,
         example_runs=incident.example_runs,
         baseline_runs=incident.baseline_runs,
         related_changes=[_change_data(change) for change in _related(project, incident)],
@@ -97,6 +111,20 @@ def describe(project: Project, incident: Incident) -> dict[str, Any]:
         "data": dict(data),
         "impact": round(min(0.45, 0.05 * signals[0].effect) if harm is None else 0.5 + min(0.5, harm / 2), 3),
     }
+
+
+def _root_input(project: Project, incident: Incident, signals: list[Signal]) -> RootInput:
+    """The walk tested the input around one onset. A signal may since have shown that it moved."""
+    root = incident.diagnosis.root
+    for signal in signals:
+        names, metric = project.component(signal.place).names, signal.place.metric.name
+        if len(root) == 2:
+            is_input = (names, metric) == (root[:1], "output_tokens")
+        else:
+            is_input = (names, metric) == (root, "input_tokens") or (names[1:], metric) == (root, "payload_tokens")
+        if is_input:
+            return "moved"
+    return incident.diagnosis.root_input
 
 
 def _ranked(project: Project, incident: Incident) -> list[Signal]:
@@ -134,7 +162,7 @@ def _signal_data(project: Project, incident: Incident, signal: Signal) -> Signal
     began_later = signal.onset > incident.onset and project.remembers(signal.onset)
     relative = before != 0 and metric.unit not in ("share", "score")
     return SignalData(
-        series=series_name(place.task_type, place.key, metric.name),
+        series=series_name(place.task_type, place.key, metric.name, project.environment or ""),
         task_type=place.task_type,
         component=component_label(place.key),
         metric=metric.name,
@@ -154,7 +182,7 @@ def _signal_data(project: Project, incident: Incident, signal: Signal) -> Signal
 
 def _change_data(change: Change) -> ChangeData:
     return ChangeData(
-        component=change.component,
+        component=None if change.what == VERSION else change.component,
         what=change.what,
         ts=iso(change.ts),
         before=change.before,
@@ -181,6 +209,8 @@ def _moved(signal: SignalData) -> str:
 
 
 def _change_text(change: ChangeData) -> str:
+    if change["component"] is None:
+        return f"the release of version {change['after']} (after {change['before']})"
     values = f" ({change['before'] or '?'} to {change['after']})" if change["after"] else ""
     return f"{change['component']}'s {change['what']} {'canary' if change['canary'] else 'change'}{values}"
 
@@ -188,9 +218,12 @@ def _change_text(change: ChangeData) -> str:
 def _detail(data: DriftData, is_handoff: bool) -> str:
     first = data["signals"][0]
     task = f"{first['task_type']} " if first["task_type"] else ""
-    sentences = [f"{_moved(first)} over {first['runs']} {task}{'canary ' * first['canary']}runs."]
+    where = f" in {data['environment']}" if data["environment"] else ""
+    sentences = [f"{_moved(first)} over {first['runs']} {task}{'canary ' * first['canary']}runs{where}."]
     root, trigger = data["root"], data["trigger"]
-    if not data["clear_cause"]:
+    if data["shared_by"]:
+        sentences.append(f"{_listed(data['shared_by'])} moved alike, so the cause is something that they share.")
+    elif not data["clear_cause"]:
         sentences.append("No clear cause: no agent or handoff measurably moved with it.")
     elif data["root_input"] == "stable":
         sentences.append("The sender's output did not move." if is_handoff else f"The input to {root} did not move.")
@@ -201,6 +234,11 @@ def _detail(data: DriftData, is_handoff: bool) -> str:
     text = " ".join(sentences)
     # An agent's name keeps its case.
     return f"T{text[1:]}" if first["component"] == "route" else text
+
+
+def _listed(agents: list[str]) -> str:
+    named = agents if len(agents) <= 5 else [*agents[:4], f"{len(agents) - 4} more agents"]
+    return f"{', '.join(named[:-1])} and {named[-1]}"
 
 
 def _next_checks(project: Project, incident: Incident, signals: list[Signal], data: DriftData) -> list[str]:
@@ -219,8 +257,14 @@ def _next_checks(project: Project, incident: Incident, signals: list[Signal], da
     )
     tools = f"{data['root']}'s " + (f"tool {failed.most_common(1)[0][0]}" if failed else "tools")
     root = "the run" if data["root"] == "route" else data["root"]
-    for family in _families_to_check(project, incident, signals)[:2]:
-        checks.append(_CHECKS[family].format(root=root, runs=runs, onset=data["onset"], tools=tools))
+    if data["shared_by"]:
+        checks.append(f"See what {_listed(data['shared_by'])} share: a model provider, a tool, a host or a network.")
+    else:
+        for family in _families_to_check(project, incident, signals)[:2]:
+            checks.append(_CHECKS[family].format(root=root, runs=runs, onset=data["onset"], tools=tools))
+    setup = project.tracks[signals[0].place.task_type].setups.get(data["root"])
+    if setup and "prompt" in setup.varying:
+        checks.append(f"Ask whether {root}'s prompt was edited. It differs from run to run, so no edit would show.")
     if trigger is None:
         checks.append(
             f"Ask what changed around {data['onset']} that sends no `change` event: data, a dependency, traffic."

@@ -1,4 +1,4 @@
-"""What takes the runs of a whole project: `run_anomaly`, and the hourly totals behind the rates."""
+"""What takes the runs of a whole project: `run_anomaly`, `runaway_run`, and the hourly totals behind the rates."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,18 +6,19 @@ from typing import Any
 from msgspec import Struct, field
 
 from headwater_processors.deadlines import Deadlines
+from headwater_processors.evictions import Entry, Evictions
 from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output, Placement
 from headwater_processors.runs.baseline import Baseline
-from headwater_processors.runs.evictions import Evictions
+from headwater_processors.runs.judge import IMPACT
 from headwater_processors.runs.labels import finding_labels
-from headwater_processors.runs.state import remember
+from headwater_processors.runs.runaways import describe, progress_of, size_of
 from headwater_processors.runs.totals import HourlyTotals
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.finding import finding_key
-from headwater_schemas.record import Notice
+from headwater_schemas.record import Record
 from headwater_schemas.rules import Rules, parse_rules
-from headwater_schemas.run import AgentFigures, RunSummary
+from headwater_schemas.run import AgentFigures, RunProgress, RunSummary
 
 FORMAT = 1
 MAX_BASELINES = 2000
@@ -38,7 +39,7 @@ class _State(Struct):
 
 
 class AnomalyProcessor:
-    """Summaries in; `run_anomaly` findings and `RunTotals` out."""
+    """Summaries and progress in; findings and `RunTotals` out."""
 
     def __init__(self, placement: Placement) -> None:
         self._state = _State()
@@ -48,9 +49,11 @@ class AnomalyProcessor:
     def configure(self, rules: Rules, since: float | None) -> None:
         self._thresholds = rules.runs.resolve
 
-    def process(self, items: Sequence[RunSummary | Notice]) -> None:
+    def process(self, items: Sequence[Record]) -> None:
         totals = self._state.totals
         for run in items:
+            if isinstance(run, RunProgress):
+                self._watch(run)
             if not isinstance(run, RunSummary) or run.block:
                 continue
             if run.supersedes and run.supersedes.outcome != "unfinished":
@@ -59,6 +62,8 @@ class AnomalyProcessor:
                 totals.add(run, run.arrived, 1)
             if run.revision == 1 and run.outcome in ("ok", "error"):
                 self._compare(run)
+            if run.project in self._state.book.open:
+                self._note_end(run)
 
     def tick(self, now: float) -> None:
         state = self._state
@@ -88,13 +93,14 @@ class AnomalyProcessor:
 
     def _compare(self, run: RunSummary) -> None:
         state, rules = self._state, self._thresholds(run.project, run.agent)
-        name = f"{run.project}\0{run.task_type or ''}"
-        baseline = state.baselines.get(name)
+        baseline = self._baseline(_kind(run.project, run.task_type, run.environment, run.service), run)
         if baseline is None:
-            baseline = Baseline()
-            if len(state.baselines) >= MAX_BASELINES:
-                state.dropped_baselines.note(state.book, run.project, _BASELINES_CAP, MAX_BASELINES, run.arrived)
-        remember(state.baselines, name, baseline, MAX_BASELINES)
+            return
+        size = size_of(run)
+        ran_away = bool(baseline.peaks.excesses(size, rules.runaway_factor))
+        if ran_away:
+            self._watch(progress_of(run, run.arrived))
+        baseline.peaks.learn(size, ran_away, run.arrived)
         unusual = baseline.observe(run, rules.anomaly_deviations)
         if not unusual:
             return
@@ -116,8 +122,63 @@ class AnomalyProcessor:
             run_id=run.run_id,
             historic=run.historic,
         )
-        state.owners[f"{run.project}\0{key}"] = run.project, key
-        state.lingering.set(f"{run.project}\0{key}", run.arrived + rules.resolve_after)
+        self._linger(run.project, key, run.arrived + rules.resolve_after)
+
+    def _baseline(self, name: str, run: RunSummary) -> Baseline | None:
+        """None if there is no room for another."""
+        baselines, lost, book = self._state.baselines, self._state.dropped_baselines, self._state.book
+        if name not in baselines:
+            if len(baselines) >= MAX_BASELINES:
+                entries = (
+                    Entry(key, key.partition("\0")[0], each.used_at or run.arrived, each.runs)
+                    for key, each in baselines.items()
+                )
+                for key in lost.choose(entries, book, _BASELINES_CAP, MAX_BASELINES, run.arrived):
+                    del baselines[key]
+            if len(baselines) >= MAX_BASELINES:
+                lost.note(book, run.project, _BASELINES_CAP, MAX_BASELINES, run.arrived)
+                return None
+            baselines[name] = Baseline()
+        baselines[name].used_at = run.arrived
+        return baselines[name]
+
+    def _watch(self, run: RunProgress) -> None:
+        state, rules, labels = self._state, self._thresholds(run.project, run.agent), run.labels
+        baseline = state.baselines.get(_kind(run.project, *map(labels.get, ("task_type", "environment", "service"))))
+        if baseline is None or not (excesses := baseline.peaks.excesses(run.size, rules.runaway_factor)):
+            return
+        key = finding_key("run", run.run_id, "runaway_run")
+        state.book.report(
+            run.project,
+            key,
+            code="runaway_run",
+            # Time alone may be someone else's slowness, and costs nothing.
+            severity="warn" if excesses[0]["metric"] == "wall_ms" else "alert",
+            at=run.arrived,
+            detail=describe(run, excesses[0], baseline.peaks.runs),
+            data={"signals": excesses, "baseline_runs": baseline.peaks.runs} | labels,
+            agent=run.busiest,
+            run_id=run.run_id,
+            impact=IMPACT,
+            historic=run.historic,
+        )
+        # It is heard from less and less often as it grows, so only its summary says that it is over.
+        self._linger(run.project, key, run.arrived + rules.max_pause)
+
+    def _linger(self, project: str, key: str, until: float) -> None:
+        self._state.owners[f"{project}\0{key}"] = project, key
+        self._state.lingering.set(f"{project}\0{key}", until)
+
+    def _note_end(self, run: RunSummary) -> None:
+        key = finding_key("run", run.run_id, "runaway_run")
+        if self._state.book.get(run.project, key):
+            self._linger(run.project, key, run.arrived + self._thresholds(run.project, run.agent).resolve_after)
+
+
+def _kind(project: str, task_type: str | None, environment: str | None, service: str | None) -> str:
+    return "\0".join(
+        (project, task_type or "", *((environment or "", service or "") if environment or service else ()))
+    )
 
 
 def _say(signal: dict[str, Any]) -> str:

@@ -67,7 +67,7 @@ def _request(run: Run, approvals: Approvals, event: Event, name: str | None, jud
         return
     run.summary.interventions += 1
     if len(approvals.pending) < MAX_APPROVALS:
-        limit = judge.rules(run, event.agent).approval_overdue
+        limit = judge.tool_rules(run, event).approval_overdue
         wait = Wait(
             "approval_overdue", event.agent, event.ts, event.ts + limit, event.arrived + limit, name, event.tool
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from headwater_processors.runs.runaways import Peaks
 from headwater_processors.runs.state import digest, remember
 from headwater_schemas.run import RunSummary
 
@@ -47,6 +48,8 @@ class Baseline(Struct, gc=False):
     runs: int = 0
     # The numbers of the latest runs that had a finding.
     flagged: list[int] = field(default_factory=list)
+    peaks: Peaks = field(default_factory=Peaks)
+    used_at: float = 0.0
 
     def observe(self, run: RunSummary, deviations: float) -> list[dict[str, Any]]:
         """Learn from the run, and return what was far from usual in it."""

@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+from headwater_processors.evictions import Entry, Evictions
+from headwater_processors.findings import FindingBook
 from headwater_processors.runs.figures import add_llm_call, add_step, add_tool_call, add_up
 from headwater_schemas.event import Event
 from headwater_schemas.run import AgentFigures, RunSummary
@@ -15,7 +17,6 @@ class Blocks(Struct):
 
     filling: dict[str, RunSummary] = field(default_factory=dict)
     made: int = 0
-    dropped: int = 0
 
     def add(self, event: Event, size: int) -> RunSummary | None:
         """Returns the block once it has `size` model calls, tool calls or steps."""
@@ -27,21 +28,25 @@ class Blocks(Struct):
         figures = block.agents[event.agent]
         ADDERS[event.type](figures, event)
         block.events += 1
+        block.arrived = event.arrived
         block.version, block.service = block.version or event.version, block.service or event.service
         block.started_at = figures.started_at = min(figures.started_at, began)
         block.ended_at = figures.ended_at = max(figures.ended_at, event.ts)
         if max(figures.llm_calls, figures.tool_calls, figures.turns) < size:
             return None
         del self.filling[key]
-        block.arrived, block.turns = event.arrived, figures.turns
+        block.turns = figures.turns
         block.listed_at = block.filed_at = block.ended_at
         add_up(block)
         return block
 
-    def _begin(self, key: str, event: Event, began: float) -> RunSummary:
+    def make_room(self, lost: Evictions, book: FindingBook, what: str, now: float) -> None:
         if len(self.filling) >= MAX_BLOCKS:
-            self.filling = dict(list(self.filling.items())[MAX_BLOCKS // 10 :])
-            self.dropped += MAX_BLOCKS // 10
+            entries = (Entry(key, block.project, block.arrived, 1) for key, block in self.filling.items())
+            for key in lost.choose(entries, book, what, MAX_BLOCKS, now):
+                del self.filling[key]
+
+    def _begin(self, key: str, event: Event, began: float) -> RunSummary:
         self.made += 1
         block = self.filling[key] = RunSummary(
             project=event.project,

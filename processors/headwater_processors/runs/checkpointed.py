@@ -3,10 +3,10 @@
 from msgspec import Struct, field
 
 from headwater_processors.deadlines import Deadlines
+from headwater_processors.evictions import Evictions
 from headwater_processors.findings import FindingBook
 from headwater_processors.runs.archive import Archive
 from headwater_processors.runs.blocks import Blocks
-from headwater_processors.runs.evictions import Evictions
 from headwater_processors.runs.state import Run
 
 

@@ -2,7 +2,9 @@
 
 from typing import Final
 
+from headwater_processors.runs.bounds import bounded_params, bounded_tools
 from headwater_processors.runs.graph import as_ms
+from headwater_processors.texts import shortened
 from headwater_schemas.event import Event
 from headwater_schemas.limits import MAX_NUMBER
 from headwater_schemas.run import AgentFigures, RunSummary
@@ -21,9 +23,9 @@ def new_figures(agents: dict[str, AgentFigures], agent: str, began: float, ended
 def add_step(figures: AgentFigures, event: Event) -> None:
     if not figures.turns:
         figures.model = event.model or figures.model
-        figures.prompt_version = event.prompt_version
-        figures.tools = event.tools
-        figures.params = event.params
+        figures.prompt_version = event.prompt_version and shortened(event.prompt_version)
+        figures.tools = event.tools and bounded_tools(event.tools)
+        figures.params = event.params and bounded_params(event.params)
     figures.turns += 1
     if event.status == "error":
         figures.failed_turns += 1

@@ -146,12 +146,7 @@ def _step(run: Run, event: Event, began: float, judge: Judge) -> None:
 
 
 def _tool_call(run: Run, event: Event, figures: AgentFigures, began: float, judge: Judge) -> None:
-    if event.status == "error":
-        tools.note_failure(run, event)
-    elif run.failed_tools:
-        tools.note_success(run.failed_tools, event)
-    if event.args_hash and event.tool:
-        tools.compare_call(run, event, figures, judge)
+    tools.on_tool_call(run, event, figures, began, judge)
     if event.impact == "high":
         approvals.check_permission(run, event, judge)
     if run.parents and event.span_id and event.span_id in run.parents:

@@ -3,7 +3,7 @@
 from typing import Final
 
 from headwater_processors.runs.judge import Judge
-from headwater_processors.runs.state import Lap, Loops, Run, Wait, digest, remember
+from headwater_processors.runs.state import Lap, Loops, Refrain, Run, Wait, digest, remember
 from headwater_schemas.durations import format_duration
 from headwater_schemas.event import Event
 from headwater_schemas.run import HandoffFigures
@@ -13,6 +13,9 @@ MAX_PAIRS: Final = 1000
 MAX_WAITS: Final = 100
 MAX_PAYLOADS: Final = 1000
 MAX_LAPS: Final = 200
+# As large as `{}`, `[]` or `""`.
+EMPTY_BYTES: Final = 2
+ONE_SIDED: Final = "one-sided"
 
 
 def on_handoff(run: Run, event: Event, judge: Judge) -> None:
@@ -68,7 +71,9 @@ def _follow_payload(run: Run, event: Event, receiver: str, judge: Judge) -> None
     Counting edges, not matching a sequence, sees a loop through the handoffs of other branches.
     """
     loops = run.loops = run.loops or Loops()
-    key = digest(f"{event.agent}\0{receiver}\0{event.payload_hash}") if event.payload_hash else None
+    is_given = event.payload_hash and (event.payload_bytes is None or event.payload_bytes > EMPTY_BYTES)
+    key = digest(f"{event.agent}\0{receiver}\0{event.payload_hash}") if is_given else None
+    _follow_refrain(run, loops, event, receiver, key, judge)
     is_news = key not in loops.seen
     if key is not None:
         remember(loops.seen, key, True, MAX_PAYLOADS)
@@ -91,6 +96,29 @@ def _follow_payload(run: Run, event: Event, receiver: str, judge: Judge) -> None
         judge.report(run, "handoff_loop", "", members[0], detail, data, rounds)
 
 
+def _follow_refrain(run: Run, loops: Loops, event: Event, receiver: str, key: int | None, judge: Judge) -> None:
+    """One side says "Continue" round after round, and the other only finds new words."""
+    refrains, sender = loops.refrains, event.agent
+    if receiver in refrains:
+        refrains[receiver].answered = True
+    refrain = refrains.get(sender)
+    if key is None or refrain is None or refrain.payload != key:
+        if refrain and refrain.count >= judge.rules(run, sender).one_sided_loop:
+            judge.clear(run, "handoff_loop", ONE_SIDED, "A new payload was handed over.")
+        if key is None:
+            refrains.pop(sender, None)
+        else:
+            remember(refrains, sender, Refrain(key), MAX_LAPS)
+    elif refrain.answered:
+        refrain.count, refrain.answered = refrain.count + 1, False
+        limit = judge.rules(run, sender).one_sided_loop
+        if refrain.count >= limit and not loops.members:
+            detail = f"{sender} has said the same to {receiver} {refrain.count} rounds in a row, "
+            detail += "and no tool has given anything new."
+            data = {"cycle": sorted((sender, receiver)), "count": refrain.count, "limit": limit, "repeater": sender}
+            judge.report(run, "handoff_loop", ONE_SIDED, min(sender, receiver), detail, data, refrain.count)
+
+
 def _note_progress(run: Run, loops: Loops, sender: str, receiver: str, judge: Judge) -> None:
     """An agent that is told something new may say again what it has said before."""
     if loops.laps:
@@ -101,7 +129,7 @@ def _note_progress(run: Run, loops: Loops, sender: str, receiver: str, judge: Ju
         }
     if receiver in loops.members:
         loops.members = []
-        judge.clear(run, "handoff_loop", None, "A new payload was handed over.")
+        judge.clear(run, "handoff_loop", "", "A new payload was handed over.")
 
 
 def _cycle(last: Lap, laps: list[Lap]) -> list[Lap] | None:

@@ -7,6 +7,7 @@ from headwater_processors.processor import Output
 from headwater_processors.runs.labels import finding_labels
 from headwater_processors.runs.state import Cause, Run
 from headwater_schemas.catalogue import CODES
+from headwater_schemas.event import Event
 from headwater_schemas.finding import Severity, finding_key
 from headwater_schemas.rules import Rules
 from headwater_schemas.rules.runs import RunRules
@@ -39,6 +40,9 @@ class Judge:
 
     def rules(self, run: Run, agent: str | None = None) -> RunRules:
         return self.thresholds(run.summary.project, agent or run.summary.agent)
+
+    def tool_rules(self, run: Run, event: Event) -> RunRules:
+        return self.thresholds(run.summary.project, event.agent, event.tool)
 
     def report(
         self, run: Run, code: str, subject: str, agent: str, detail: str, data: dict[str, Any], size: float = 0

@@ -7,13 +7,13 @@ from operator import attrgetter
 from typing import ClassVar, Final
 
 from headwater_processors.processor import OUTLET_BATCH, Output, Placement, Reads
-from headwater_processors.runs import approvals, ending, goals, waits
+from headwater_processors.runs import approvals, ending, goals, runaways, waits
 from headwater_processors.runs.archive import unpack
-from headwater_processors.runs.blocks import ADDERS, MAX_BLOCKS
+from headwater_processors.runs.blocks import ADDERS
 from headwater_processors.runs.checkpointed import RunsState
 from headwater_processors.runs.clocks import TOLERANCE_SECONDS, on_run_clock
 from headwater_processors.runs.folding import fold
-from headwater_processors.runs.judge import HISTORIC_SECONDS, Judge
+from headwater_processors.runs.judge import HISTORIC_SECONDS, Judge, is_historic
 from headwater_processors.runs.state import NOT_OF_A_RUN, Draft, Run, begin_run
 from headwater_processors.runs.summary import announce, complete, published, summarize
 from headwater_processors.snapshots import pack_state, unpack_state
@@ -62,7 +62,7 @@ def _latest(events: list[Event]) -> float:
 
 
 class RunsProcessor:
-    """Events of the runs stage in; findings, `RunSummary`, `Notice` and `AlignmentRequest` out."""
+    """Events of the runs stage in; findings, `RunSummary`, `RunProgress`, `Notice` and `AlignmentRequest` out."""
 
     READS: ClassVar[Reads] = Reads(*(name for name in Event.__struct_fields__ if name not in _UNREAD))
 
@@ -155,12 +155,11 @@ class RunsProcessor:
             self._take_alignment(f"{event.project}\0{event.run_id}", event)
 
     def _add_to_block(self, event: Event) -> None:
-        state, judge, dropped = self._state, self._judge, self._state.blocks.dropped
+        state, judge = self._state, self._judge
         if block := state.blocks.add(event, judge.thresholds(event.project, event.agent).block_calls):
             block.historic = block.arrived - block.ended_at > HISTORIC_SECONDS
             judge.outputs.append(block)
-        if state.blocks.dropped > dropped:
-            state.dropped_blocks.note(state.book, event.project, self._blocks_cap, MAX_BLOCKS, event.arrived)
+        state.blocks.make_room(state.dropped_blocks, state.book, self._blocks_cap, event.arrived)
 
     def _take_alignment(self, key: str, event: Event) -> None:
         """The model's answer is no sign of life, and revises no summary."""
@@ -248,6 +247,10 @@ class RunsProcessor:
         if not run.announced and run.summary.revision == 1 and run.summary.events and not _is_ending(run):
             run.announced = True
             judge.outputs.append(announce(run, now))
+        if run.summary.revision == 1 and runaways.has_grown(run):
+            progress = runaways.progress_of(run.summary, now)
+            progress.historic = is_historic(run)
+            judge.outputs.append(progress)
         if key in state.owners:
             del state.owners[key]
             state.lingering.cancel(key)

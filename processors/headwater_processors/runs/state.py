@@ -7,7 +7,7 @@ import xxhash
 from msgspec import Struct, field
 
 from headwater_schemas.event import Event
-from headwater_schemas.run import HandoffFigures, RunSummary, Turn
+from headwater_schemas.run import HandoffFigures, RunSize, RunSummary, Turn
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -80,6 +80,8 @@ class Failure(Struct, array_like=True, gc=False):
     agent: str
     what: str | None
     tool: str | None = None
+    # Its tool's failures since it last worked. Calls that were made together count once.
+    count: int = 1
 
 
 class Lap(Struct, array_like=True, gc=False):
@@ -90,10 +92,19 @@ class Lap(Struct, array_like=True, gc=False):
     count: int
 
 
+class Refrain(Struct, array_like=True, gc=False):
+    payload: int
+    count: int = 1
+    # Something has been handed back since, so that saying it again is another round.
+    answered: bool = False
+
+
 class Loops(Struct, gc=False):
     seen: dict[int, bool] = field(default_factory=dict)
     laps: dict[int, Lap] = field(default_factory=dict)
     members: list[str] = field(default_factory=list)
+    # What each agent last said, and how often in a row, while no tool gave anything new.
+    refrains: dict[str, Refrain] = field(default_factory=dict)
 
 
 class Plan(Struct, gc=False):
@@ -173,6 +184,10 @@ class Run(Struct, omit_defaults=True, gc=False):
     approvals: Approvals | None = None
     # The latest failure of a call or turn that its agent has not got past.
     fault: Failure | None = None
+    # Tool calls that failed one after another, whatever the tool, and when the last of them ended.
+    failure_streak: int = 0
+    failed_ts: float = 0.0
+    reported_size: RunSize | None = None
 
 
 def begin_run(run_id: str, event: Event) -> Run:

@@ -12,9 +12,9 @@ from headwater_processors.drift.measures import Row, measure
 from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output, Placement
 from headwater_processors.snapshots import pack_state, unpack_state
-from headwater_schemas.drift import POSITION, SeriesName, format_value
+from headwater_schemas.drift import POSITION, SeriesName, environment_of, format_value
 from headwater_schemas.finding import finding_key
-from headwater_schemas.record import Notice
+from headwater_schemas.record import Notice, Record
 from headwater_schemas.rules import Rules
 from headwater_schemas.run import RunSummary
 from headwater_schemas.thresholds import (
@@ -56,12 +56,12 @@ class ThresholdProcessor:
     def configure(self, rules: Rules, since: float | None) -> None:
         """Thresholds come as events, and not from the rules."""
 
-    def process(self, items: Sequence[RunSummary | Notice]) -> None:
+    def process(self, items: Sequence[Record]) -> None:
         for item in items:
-            if not isinstance(item, RunSummary):
+            if isinstance(item, Notice):
                 if item.event.type == "accept" and (item.event.id or "").startswith(EVENT_ID_PREFIX):
                     self._define(item)
-            elif item.project in self._state.projects and item.revision == 1 and item.outcome != "unfinished":
+            elif isinstance(item, RunSummary) and item.project in self._state.projects:
                 self._observe(item)
 
     def tick(self, now: float) -> None:
@@ -107,10 +107,12 @@ class ThresholdProcessor:
         self._saved.append(SavedThreshold(project=project, name=name, arrived=notice.arrived, definition=threshold))
 
     def _observe(self, run: RunSummary) -> None:
+        if run.revision != 1 or run.outcome == "unfinished":
+            return
         watched = [
             (watch, names)
             for watch in self._state.projects[run.project].values()
-            if watch.threshold.limit is not None
+            if watch.threshold.limit is not None and environment_of(watch.threshold.series) in ("", run.environment)
             if (names := _operands(watch.threshold.series, watch.threshold.per))[0].task_type == (run.task_type or "")
         ]
         receivers: dict[str, list[str]] = {}

@@ -1,6 +1,6 @@
 """The `runs` section: the failure modes of a run."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -14,9 +14,16 @@ Limit = Annotated[int, Meta(ge=0, le=1_000_000_000)]
 class RunRules(Thresholds, kw_only=True, frozen=True):
     """An entry's `agent` is the one that a finding names; for a limit on the whole run, the run's first agent."""
 
+    FOR_A_TOOL: ClassVar = ("retry_loop", "failing_tool", "repeated_action", "hidden_tool_failure", "approval_overdue")
+
     retry_loop: Repeats = 3
+    # Failures of one tool in a row, whatever the arguments. Twice as many of any tools count too.
+    failing_tool: Repeats = 6
+    hidden_tool_failure: bool = True
     repeated_action: Repeats = 3
     handoff_loop: Repeats = 3
+    # Rounds in which one side says the same, whatever the other says.
+    one_sided_loop: Repeats = 7
     handoff_unanswered: Duration = Duration(300)
     max_replans: Limit = 3
     min_alignment: Annotated[float, Meta(ge=0, le=1)] = 0.3
@@ -34,3 +41,5 @@ class RunRules(Thresholds, kw_only=True, frozen=True):
     block_calls: Annotated[int, Meta(ge=1, le=1000)] = 10
     # A `run_anomaly` is this many robust standard deviations from the median.
     anomaly_deviations: Annotated[float, Meta(gt=0, le=1000)] = 5.0
+    # A `runaway_run` is this many times the largest run of its kind.
+    runaway_factor: Annotated[float, Meta(ge=1, le=1_000_000)] = 3.0

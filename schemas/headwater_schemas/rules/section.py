@@ -1,7 +1,7 @@
 """A section of thresholds: one object, or a list of objects that each apply to a project and agent pattern."""
 
 from functools import lru_cache, partial
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
@@ -11,6 +11,9 @@ from headwater_schemas.rules.fields import Fields, read_name
 
 class Thresholds(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     """The base of every section. Each field has a default, so that no detector needs a rules file."""
+
+    # The settings that an entry may give for one `tool`.
+    FOR_A_TOOL: ClassVar[tuple[str, ...]] = ()
 
 
 T = TypeVar("T", bound=Thresholds)
@@ -37,23 +40,27 @@ def _read_custom(kind: type, value: object) -> Duration:
 
 
 class Section(Generic[T]):
-    """`resolve(project, agent)` merges the entries that match, later ones winning. It is cached."""
+    """`resolve(project, agent, tool)` merges the entries that match, later ones winning. It is cached."""
 
     def __init__(self, kind: type[T], name: str, written: object, problems: list[str]) -> None:
         self._kind = kind
-        self._entries: list[tuple[str, str, dict[str, Any]]] = []
+        self._entries: list[tuple[str, str, str | None, dict[str, Any]]] = []
         self.resolve = lru_cache(maxsize=65536)(self._merge)
         if written is not None:
             holder = Fields({name: written}, "", (name,), problems)
-            for entry in holder.children(name, ("project", "agent", *kind.__struct_encode_fields__)):
+            scopes = ("project", "agent", "tool") if kind.FOR_A_TOOL else ("project", "agent")
+            for entry in holder.children(name, (*scopes, *kind.__struct_encode_fields__)):
                 self._add(entry)
 
     def _add(self, entry: Fields) -> None:
         names = [name for name in self._kind.__struct_encode_fields__ if name in entry.values]
         values = {name: entry.optional(name, partial(self._checked, name), None) for name in names}
-        self._entries.append(
-            (entry.optional("project", read_name, "*"), entry.optional("agent", read_name, "*"), values)
-        )
+        project, agent = entry.optional("project", read_name, "*"), entry.optional("agent", read_name, "*")
+        tool = entry.optional("tool", read_name, None) if self._kind.FOR_A_TOOL else None
+        for name in names if tool else ():
+            if name not in self._kind.FOR_A_TOOL:
+                entry.problem(name, f"cannot be set for a tool; these can: {', '.join(self._kind.FOR_A_TOOL)}")
+        self._entries.append((project, agent, tool, values))
 
     def _checked(self, name: str, value: object) -> object:
         try:
@@ -65,9 +72,10 @@ class Section(Generic[T]):
     def _convert(self, values: dict[str, Any]) -> T:
         return msgspec.convert(values, self._kind, dec_hook=_read_custom)
 
-    def _merge(self, project: str, agent: str = "") -> T:
+    def _merge(self, project: str, agent: str = "", tool: str | None = None) -> T:
         merged: dict[str, Any] = {}
-        for project_pattern, agent_pattern, values in self._entries:
-            if matches(project_pattern, project) and matches(agent_pattern, agent):
+        for project_pattern, agent_pattern, tool_pattern, values in self._entries:
+            of_tool = tool_pattern is None or (tool is not None and matches(tool_pattern, tool))
+            if of_tool and matches(project_pattern, project) and matches(agent_pattern, agent):
                 merged |= values
         return self._convert(merged)
