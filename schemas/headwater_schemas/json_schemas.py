@@ -95,6 +95,7 @@ def _rules() -> Schema:
         {"agent": _NAME, "capability": _NAME},
         project=_NAME,
         heartbeat=_object({"every": _DURATION}),
+        schedule=_object({"cron": _TEXT}, grace=_DURATION, tz=_ZONE),
         expect=_one_or_many({"$ref": "#/$defs/expect"}, 1),
         cap=_object({"max": _COUNT, "per": {"anyOf": [{"const": "day"}, _DURATION]}}, tz=_ZONE),
         streak=_object({"failures": _COUNT}),
@@ -103,7 +104,9 @@ def _rules() -> Schema:
     definitions = {"expect": expect, "check": check | {"dependentRequired": {"cap": ["expect"]}}}
     for name, kind in SECTIONS.items():
         definitions[name] = _of_setting(inspect.type_info(kind))
-        definitions[name]["properties"] |= {"project": _NAME, "agent": _NAME}
+        definitions[name]["properties"] |= {"project": _NAME, "agent": _NAME} | (
+            {"tool": _NAME} if kind.FOR_A_TOOL else {}
+        )
     document = _object(
         {},
         **{"$schema": _TEXT},

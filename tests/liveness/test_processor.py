@@ -2,9 +2,11 @@
 
 import pytest
 
-from headwater_processors.liveness import history, processor
+from headwater_processors.liveness import evaluate, history, processor
 from headwater_processors.processor import Placement
-from tests.support.liveness import Stream, check, event
+from headwater_schemas.rules import RulesError, parse_rules
+from headwater_schemas.times import parse_time
+from tests.support.liveness import NOON, Stream, check, event
 
 HEARTBEAT = check(heartbeat={"every": "1m"})
 STREAK = check(streak={"failures": 3})
@@ -190,3 +192,77 @@ def test_state_stops_growing():
             stream.send(event(at, "accepted", id=f"{at:09}"), event(at + 1, "delivered", id=f"{at:09}"))
         sizes.append(len(stream.processor.snapshot()))
     assert sizes[-1] < 1.5 * sizes[1]
+
+
+def model_call(at, error_class=None, **fields):
+    fields = {"capability": None, "provider": "openai", "status": "error" if error_class else "ok"} | fields
+    return event(at, "llm_call", error_class=error_class, **fields)
+
+
+@pytest.mark.parametrize(("error_class", "code"), [("auth", "auth_failure"), ("quota", "quota_exhausted")])
+@pytest.mark.parametrize(("checked", "named"), [("invoice", None), ("*", None), ("invoice", "invoice")])
+def test_a_refused_call_of_a_checked_agent_alerts_until_its_provider_answers(error_class, code, checked, named):
+    stream, key = Stream(check(capability=checked)), f"clerk/{named or '-'}/{code}/openai/llm_call"
+    events = [
+        event(1),
+        model_call(2, "rate_limit", capability=named),
+        model_call(3, error_class, capability=named, detail="HTTP 401"),
+        model_call(4, error_class, capability=named, agent="unchecked"),
+        model_call(5, capability=named, provider="anthropic"),
+        event(6),
+        model_call(20, capability=named),
+    ]
+    stream.send(*events[:3])
+    assert stream.tick(3) == [key]
+    stream.restart()
+    stream.send(*events[3:-1])
+    assert stream.tick(19) == [key] == [each.key for each in evaluate(stream.rules, events, NOON + 19).findings]
+    stream.send(events[-1])
+    assert stream.tick(22) == [] == evaluate(stream.rules, events[::-1], NOON + 22).findings
+
+
+def test_a_project_with_countless_agents_gives_way_to_another(monkeypatch):
+    monkeypatch.setattr(processor, "MAX_PAIRS", 50)
+    stream = Stream(check(project="*", agent="*", heartbeat={"every": "1m"}))
+    stream.send(event(0.1, project="noisy"), event(0.5, project="noisy"))
+    stream.send(*(event(1, project="noisy", agent=str(number)) for number in range(200)), event(2, project="quiet"))
+    stream.tick(100)
+    assert {each.project for each in stream.open if each.key == SILENT} == {"noisy", "quiet"}
+    assert [each.project for each in stream.open if each.code == "cap_reached"] == ["noisy"]
+
+
+WEEKDAYS = check(schedule={"cron": "0 14 * * mon-fri", "grace": "10m", "tz": "Europe/Paris"})
+MISSED = "clerk/invoice/missed_run"
+HOUR = 3600
+
+
+def test_a_scheduled_job_is_missed_after_its_grace_and_not_at_the_weekend():
+    stream = Stream(WEEKDAYS)
+    stream.send(*(event(day * DAY + HOUR + 300) for day in range(3)))
+    assert stream.tick(5 * DAY + HOUR + 600) == []
+    assert stream.tick(5 * DAY + HOUR + 605) == [MISSED]
+    assert (stream.open[0].opened_at, stream.open[0].data["dueAt"]) == (
+        "2027-02-15T13:10:00.000Z",
+        "2027-02-15T13:00:00Z",
+    )
+    stream.send(event(6 * DAY + HOUR))
+    assert stream.tick(6 * DAY + HOUR + 5) == []
+
+
+def test_a_new_schedule_waits_for_its_first_run():
+    stream = Stream(WEEKDAYS)
+    assert stream.tick(HOUR + 600) == []
+    assert stream.tick(HOUR + 605) == [MISSED]
+
+
+def test_a_schedule_follows_its_zone_when_the_clocks_go_back():
+    rules = parse_rules({"checks": [check(schedule={"cron": "30 2 * * *", "tz": "Europe/Paris"})]})
+    ran = [event(parse_time(f"2027-10-31T{time}Z") - NOON) for time in ("00:30:05", "01:10:00")]
+    assert evaluate(rules, ran, parse_time("2027-11-01T01:34:00Z")).healthy
+    assert not evaluate(rules, ran, parse_time("2027-11-01T01:35:00Z")).healthy
+
+
+@pytest.mark.parametrize("cron", ["0 25 * * *", "daily", "0 0 30 2 *", "* * * * * *", 5])
+def test_a_bad_cron_expression_is_an_error(cron):
+    with pytest.raises(RulesError, match=r"checks\[0\].schedule.cron: .* is not a cron expression"):
+        Stream(check(schedule={"cron": cron}))

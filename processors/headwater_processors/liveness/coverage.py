@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable
 
-from headwater_processors.liveness.verdicts import Pair
+from headwater_processors.liveness.verdicts import CALLS, Pair
 from headwater_schemas.rules.checks import Check
+from headwater_schemas.rules.section import matches
+
+# Judges the calls of an agent that any check covers. Like every check with no rules, it finds only hard failures.
+OF_CALLS = Check("*", "*", CALLS, None, (), None, None, None)
 
 
 def own_pair(check: Check) -> Pair:
@@ -19,6 +23,9 @@ class Coverage:
         self._patterns = sorted((check for check in self._named.values() if check.is_pattern), key=_precision)[::-1]
 
     def check_for(self, pair: Pair) -> Check | None:
+        if pair.capability == CALLS:
+            covered = (matches(each.agent, pair.agent) and matches(each.project, pair.project) for each in self._named)
+            return OF_CALLS if any(covered) else None
         if pair in self._named:
             return self._named[pair]
         return next(iter(self.patterns_over(pair)), None)

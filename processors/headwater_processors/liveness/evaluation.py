@@ -8,9 +8,9 @@ from typing import Any
 
 from headwater_processors.findings import FindingBook
 from headwater_processors.liveness.coverage import Coverage, own_pair
-from headwater_processors.liveness.history import NEVER, History
+from headwater_processors.liveness.history import CALL_TYPES, NEVER, History
 from headwater_processors.liveness.judging import judge
-from headwater_processors.liveness.verdicts import Excuse, Pair, Verdict, excuse_for
+from headwater_processors.liveness.verdicts import CALLS, Excuse, Pair, Verdict, excuse_for
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.event import DEFAULT_PROJECT, Event
 from headwater_schemas.finding import SEVERITY_RANK, Finding
@@ -50,7 +50,7 @@ class Evaluation:
         """A sentence, if an agent's earlier finding is gone for any other reason than recovery."""
         if not self.events:
             return "The log has no events, so it is not being judged. The agent has not recovered."
-        if pair not in self._judged:
+        if pair not in self._judged and pair._replace(capability=pair.capability or CALLS) not in self._judged:
             return None if "*" in str(pair) + pair.project else "No check covers it any more."
         return excuse_for(self._excuses.get(pair.project, {}), key, last_stood)
 
@@ -81,11 +81,18 @@ class Evaluator:
             if watched is not None:
                 check, history = watched
                 history.observe(check, event, at)
+            if event.capability is None and event.type in CALL_TYPES:
+                self._add_call(event)
         self._events += count
         for line in bad:
             self._malformed += 1
             if len(self._first_malformed) < LINES_SHOWN:
                 self._first_malformed.append(line)
+
+    def _add_call(self, event: Event) -> None:
+        names = event.project, event.agent, CALLS
+        if watched := self._index[names] if names in self._index else self._discover(Pair(*names)):
+            watched[1].observe_call(event, event.ts)
 
     def _discover(self, pair: Pair) -> tuple[Check, History] | None:
         check = self._coverage.check_for(pair)

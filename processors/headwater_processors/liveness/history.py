@@ -12,6 +12,7 @@ NEVER = float("-inf")
 OUTPUT_TYPES = frozenset({"action", "accepted", "delivered"})
 STREAK = "failure_streak"
 HARD_FAILURES = {"auth": "auth_failure", "config": "config_failure", "quota": "quota_exhausted"}
+CALL_TYPES = frozenset({"llm_call", "tool_call"})
 
 MAX_MESSAGES = 100_000
 MAX_FAILING_TARGETS = 1_000
@@ -91,6 +92,8 @@ class History(Struct, omit_defaults=True, gc=False):
         if kind not in OUTPUT_TYPES:
             if kind == "failed":
                 self._fail(check, event, at)
+            elif kind in CALL_TYPES and event.capability:
+                self.observe_call(event, at)
             return
         lane = (event.target, event.action)
         if newest:
@@ -113,6 +116,14 @@ class History(Struct, omit_defaults=True, gc=False):
         elif at > self.old_output:
             self.old_output = at
 
+    def observe_call(self, event: Event, at: float) -> None:
+        """A call is no output and makes no streak. But one that is refused stands until its like works again."""
+        lane = (event.tool if event.type == "tool_call" else event.provider, event.type)
+        if event.status != "error":
+            self._succeed_late(lane, at)
+        elif event.error_class in HARD_FAILURES:
+            self._add_failure(lane, event, at)
+
     def _track_unusual(self, name: str, kind: str, at: float) -> None:
         """A receipt for an id that was not accepted, or an acceptance of one that is already known."""
         message = self.messages.setdefault(name, Message(at))
@@ -129,8 +140,11 @@ class History(Struct, omit_defaults=True, gc=False):
     def _fail(self, check: Check, event: Event, at: float) -> None:
         if check.delivery and event.id is not None:
             self.messages.setdefault(event.id, Message(at)).failed = True
-        lane = (event.target, event.action)
-        if event.error_class == "input" or at < self.successes.get(lane, NEVER):
+        if event.error_class != "input":
+            self._add_failure((event.target, event.action), event, at)
+
+    def _add_failure(self, lane: Lane, event: Event, at: float) -> None:
+        if at < self.successes.get(lane, NEVER):
             return
         code = HARD_FAILURES.get(event.error_class or "", STREAK)
         error = event.detail and event.detail[:MAX_ERROR_LENGTH]

@@ -5,10 +5,12 @@ from math import inf
 
 from headwater_processors.liveness.history import NEVER, STREAK, Failures, History, Lane
 from headwater_processors.liveness.verdicts import Excuse, Judgement, Pair, Verdict, iso_or_none, iso_seconds
+from headwater_processors.texts import shortened
 from headwater_schemas.durations import format_duration
 from headwater_schemas.plurals import counted
 from headwater_schemas.rules.checks import Cap, Check, Delivery, Expect
 from headwater_schemas.rules.fields import Period
+from headwater_schemas.rules.schedules import Schedule
 from headwater_schemas.rules.windows import local_day
 
 IDS_SHOWN = 10
@@ -30,6 +32,8 @@ def judge(check: Check, pair: Pair, history: History, now: float) -> Judgement:
     judgement = Judgement()
     if check.heartbeat:
         _judge_heartbeat(judgement, check.heartbeat, pair, history.last_event, now)
+    if check.schedule:
+        _judge_schedule(judgement, check.schedule, pair, history.last_event, now)
     for index, expect in enumerate(check.expects):
         suffix = [f"expect{index}"] if len(check.expects) > 1 else []
         _judge_output(judgement, expect, check.cap, pair, suffix, history, now)
@@ -49,6 +53,19 @@ def _judge_heartbeat(judgement: Judgement, every: Period, pair: Pair, last: floa
     detail = f"{pair} {seen}, and should be heard from every {every.text.strip()}."
     data = {"every": every.text, "lastEventAt": iso_or_none(last)}
     judgement.verdicts.append(Verdict(pair.key("silent"), "silent", "alert", detail, data, deadline, every.seconds))
+
+
+def _judge_schedule(judgement: Judgement, schedule: Schedule, pair: Pair, last: float, now: float) -> None:
+    grace = schedule.grace.seconds
+    due = schedule.latest_by(now - grace) if last == NEVER else schedule.next_after(last)
+    if now < due + grace:
+        judgement.may_change_at(due + grace)
+        return
+    seen = "has not been seen at all" if last == NEVER else f"has sent nothing since {iso_seconds(last)}"
+    detail = f"{pair} was due to run at {iso_seconds(due)} ({schedule.cron}, {schedule.zone}), and {seen}."
+    data = {"cron": schedule.cron, "dueAt": iso_seconds(due), "lastEventAt": iso_or_none(last)}
+    key = pair.key("missed_run")
+    judgement.verdicts.append(Verdict(key, "missed_run", "alert", detail, data, due + grace, grace, schedule=schedule))
 
 
 def _judged_span(expect: Expect, now: float) -> tuple[float, float]:
@@ -110,7 +127,7 @@ def _cap_use(cap: Cap, outputs: list[float], now: float) -> tuple[int, float]:
 
 
 def failure_verdicts(check: Check, pair: Pair, lane: Lane, by_code: dict[str, Failures]) -> list[Verdict]:
-    target, action = lane
+    target, action = (name and shortened(name) for name in lane)
     work = " on ".join(name for name in (action, target) if name)
     verdicts = []
     for code, failures in by_code.items():
@@ -155,7 +172,7 @@ def _judge_delivery(judgement: Judgement, delivery: Delivery, pair: Pair, histor
 
     lost.sort(key=lambda each: each[0])
     oldest_at, oldest = lost[0]
-    ids = [name for _, name in lost[:IDS_SHOWN]]
+    ids = [shortened(name) for _, name in lost[:IDS_SHOWN]]
     detail = (
         f"{len(lost):,} of {counted(checked, 'accepted message')} from {pair} did not arrive "
         f"within {delivery.within.text.strip()}{f' ({failed:,} failed)' if failed else ''}: {', '.join(ids)}"

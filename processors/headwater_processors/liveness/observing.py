@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Final
 
 from headwater_processors.findings import FindingBook
-from headwater_processors.liveness.history import HARD_FAILURES, OUTPUT_TYPES, STREAK
+from headwater_processors.liveness.history import CALL_TYPES, HARD_FAILURES, OUTPUT_TYPES, STREAK
 from headwater_processors.liveness.judging import failure_verdicts
 from headwater_schemas.event import Event
 from headwater_schemas.rules.checks import Check
@@ -31,8 +31,13 @@ def observe(watch: "Watch", terms: "Terms", event: Event, book: FindingBook) -> 
         _record_past_failures(watch, check, event, book)
     if kind in OUTPUT_TYPES or kind == "failed":
         history.observe(check, event, at)
-    elif at > history.last_event:
-        history.last_event = at
+    else:
+        if at > history.last_event:
+            history.last_event = at
+        if kind in CALL_TYPES and watch.pair.capability is not None:
+            history.observe_call(event, at)
+            if history.failures:
+                return max(arrived, rested_at(watch))
     if watch.events_since_forgetting >= FORGET_AFTER_EVENTS:
         return arrived
     if watch.open_keys or watch.doubts or history.retracted or (kind == "failed" and _may_alert(watch, check, event)):

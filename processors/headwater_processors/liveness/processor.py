@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import ClassVar, Final
 
 from headwater_processors.liveness.checkpointed import LivenessState
-from headwater_processors.liveness.coverage import Coverage, own_pair
-from headwater_processors.liveness.history import NEVER
+from headwater_processors.liveness.coverage import OF_CALLS, Coverage, own_pair
+from headwater_processors.liveness.history import CALL_TYPES, HARD_FAILURES, NEVER
 from headwater_processors.liveness.observing import observe
-from headwater_processors.liveness.verdicts import Pair
+from headwater_processors.liveness.verdicts import CALLS, Pair
 from headwater_processors.liveness.watch import Terms, Watch
 from headwater_processors.processor import Output, Placement, Reads
 from headwater_processors.snapshots import pack_state, unpack_state
@@ -39,7 +39,8 @@ class LivenessProcessor:
     READS: ClassVar[Reads] = Reads(
         "capability",
         "status",
-        by_type=dict.fromkeys(PULSE_TYPES | {"error"}, ("error_class", "detail", "target", "action", "id")),
+        by_type=dict.fromkeys(PULSE_TYPES | {"error"}, ("error_class", "detail", "target", "action", "id"))
+        | dict.fromkeys(CALL_TYPES, ("error_class", "detail", "provider", "tool")),
     )
 
     def __init__(self, placement: Placement) -> None:
@@ -55,6 +56,9 @@ class LivenessProcessor:
         self._routes: dict[tuple[str, str, str | None], tuple[str, Watch, Terms] | None] = {}
         # For each agent, how many of its capabilities have been seen and are watched.
         self._capabilities: Counter[Pair] = Counter()
+        # The agents whose calls are watched, since one was refused, and how many watches each project has.
+        self._refused: set[tuple[str, str]] = set()
+        self._held: Counter[str] = Counter()
 
     def configure(self, rules: Rules, since: float | None) -> None:
         state = self._state
@@ -65,7 +69,11 @@ class LivenessProcessor:
         state.since = {
             check.identity: held.get(check.identity, math.inf if since is None else since) for check in rules.checks
         }
+        state.since[OF_CALLS.identity] = held.get(OF_CALLS.identity, math.inf if since is None else since)
         self._awaiting_clock = math.inf in state.since.values()
+        pairs = [watch.pair for watch in state.watches.values()]
+        self._refused = {(pair.project, pair.agent) for pair in pairs if pair.capability == CALLS}
+        self._held = Counter(pair.project for pair in pairs)
         matched = self._rebind()
         for check in rules.checks:
             pair = own_pair(check)
@@ -102,6 +110,9 @@ class LivenessProcessor:
         name = _name(watch.pair)
         self._state.watches[name], self._check_of[name] = watch, check
         self._state.reviews.set(name, now)
+        self._held[watch.pair.project] += 1
+        if watch.pair.capability == CALLS:
+            self._refused.add((watch.pair.project, watch.pair.agent))
 
     def _drop(self, name: str, now: float, why: str | None) -> None:
         watch = self._state.watches.pop(name)
@@ -109,23 +120,38 @@ class LivenessProcessor:
         self._state.reviews.cancel(name)
         self._check_of.pop(name, None)
         self._routes.pop(watch.pair, None)
+        self._held[watch.pair.project] -= 1
+        if not self._held[watch.pair.project]:
+            del self._held[watch.pair.project]
+        if watch.pair.capability == CALLS:
+            self._refused.discard((watch.pair.project, watch.pair.agent))
 
     def process(self, items: Sequence[Event]) -> None:
         if not self._checks:
             return
         if self._awaiting_clock and items:
             self._start_clock(items[0].arrived)
-        routes, reviews, book = self._routes, self._state.reviews, self._state.book
+        refused = self._refused
         for event in items:
-            try:
-                route = routes[event.project, event.agent, event.capability]
-            except KeyError:
-                route = self._route(Pair(event.project, event.agent, event.capability), event.arrived)
-            if route is not None:
-                name, watch, terms = route
-                due = observe(watch, terms, event, book)
-                if due != math.inf and due < reviews.due_at.get(name, math.inf):
-                    reviews.set(name, due)
+            capability = event.capability
+            self._observe(event, capability)
+            is_call = capability is None and event.type in CALL_TYPES
+            if is_call and (
+                event.error_class in HARD_FAILURES or (refused and (event.project, event.agent) in refused)
+            ):
+                self._observe(event, CALLS)
+
+    def _observe(self, event: Event, capability: str | None) -> None:
+        try:
+            route = self._routes[event.project, event.agent, capability]
+        except KeyError:
+            route = self._route(Pair(event.project, event.agent, capability), event.arrived)
+        if route is not None:
+            name, watch, terms = route
+            state = self._state
+            due = observe(watch, terms, event, state.book)
+            if due != math.inf and due < state.reviews.due_at.get(name, math.inf):
+                state.reviews.set(name, due)
 
     def _route(self, pair: Pair, now: float) -> tuple[str, Watch, Terms] | None:
         state, name = self._state, _name(pair)
@@ -135,7 +161,7 @@ class LivenessProcessor:
                 self._routes[pair] = None
             return None
         if name not in state.watches:
-            if check.is_pattern and len(state.watches) >= MAX_PAIRS:
+            if check.is_pattern and len(state.watches) >= MAX_PAIRS and not self._make_room(pair.project, now):
                 self._hit_cap(pair.project, "checked_pairs", MAX_PAIRS, now)
                 return None
             self._add(Watch(pair, found_at=now if self._live else NEVER), check, now)
@@ -143,6 +169,23 @@ class LivenessProcessor:
             self._drop_stand_ins(pair, now)
         route = self._routes[pair] = name, state.watches[name], self._terms(check)
         return route
+
+    def _make_room(self, project: str, now: float) -> bool:
+        """Take it from a project that holds far more. Idleness is no reason: it is what liveness looks for."""
+        if 2 * self._held[project] >= MAX_PAIRS or len(self._held) > 0.9 * MAX_PAIRS:
+            return False
+        largest, count = self._held.most_common(1)[0]
+        if count < MAX_PAIRS / 10 or count <= 2 * self._held[project] + 1:
+            return False
+        spare = sorted(
+            (watch.last_arrival - watch.found_at, watch.last_arrival, name)
+            for name, watch in self._state.watches.items()
+            if watch.pair.project == largest and watch.seen and self._check_of[name].is_pattern
+        )
+        for _, _, name in spare[: 1 + MAX_PAIRS // 50]:
+            self._retire(name, now, "It is no longer watched, at a cap. It may not have recovered.")
+        self._hit_cap(largest, "checked_pairs", MAX_PAIRS, now)
+        return len(self._state.watches) < MAX_PAIRS
 
     def _drop_stand_ins(self, pair: Pair, now: float) -> None:
         """Drop the watches that were only there until an event like this one came."""
@@ -186,7 +229,7 @@ class LivenessProcessor:
         now = max(due, watch.last_arrival)
         retires_at = self._retirement(watch, check)
         if now >= retires_at:
-            self._retire(name, watch.pair, now)
+            self._retire(name, now, "It has been gone for over 30 days, so its pattern no longer covers it.")
             return
         for what, limit in watch.forget(check, now).items():
             self._hit_cap(watch.pair.project, what, limit, now)
@@ -201,10 +244,14 @@ class LivenessProcessor:
         if not (self._live and check.is_pattern) or not watch.seen:
             return math.inf
         longest = max(check.output_reach, check.heartbeat.seconds if check.heartbeat else 0)
-        return watch.last_arrival + longest + RETIRE_AFTER
+        last = check.schedule.next_after(watch.last_arrival) if check.schedule else watch.last_arrival
+        return last + longest + RETIRE_AFTER
 
-    def _retire(self, name: str, pair: Pair, now: float) -> None:
-        self._drop(name, now, "It has been gone for over 30 days, so its pattern no longer covers it.")
+    def _retire(self, name: str, now: float, why: str) -> None:
+        pair = self._state.watches[name].pair
+        self._drop(name, now, why)
+        if not pair.capability:
+            return
         self._routes.pop(pair.whole_agent, None)
         if self._capabilities[pair.whole_agent] > 1:
             self._capabilities[pair.whole_agent] -= 1

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 from headwater_processors.findings import FindingBook
 from headwater_processors.liveness.history import NEVER
 from headwater_schemas.finding import Severity, finding_key
+from headwater_schemas.rules.schedules import Schedule
 from headwater_schemas.times import iso
+
+CALLS = ""
 
 
 class Pair(NamedTuple):
     project: str
     agent: str
-    # None for events that name no capability.
+    # None for events that name no capability. `CALLS` for the refusals among its calls that name none.
     capability: str | None
 
     @property
@@ -40,6 +43,13 @@ class Verdict(NamedTuple):
     needs: float = 0.0
     # Tells this instance of the problem from the next, when a backfill shows many in a second.
     cause: float | str | None = None
+    # For a missed run, the schedule, which says how long one must have been watching.
+    schedule: Schedule | None = None
+
+    def sure_from(self, watched_since: float) -> float:
+        if self.schedule and watched_since != NEVER:
+            return self.schedule.next_after(watched_since) + self.schedule.grace.seconds
+        return watched_since + self.needs
 
     def report(
         self,
@@ -59,7 +69,7 @@ class Verdict(NamedTuple):
             detail=self.detail,
             data=self.data,
             agent=agent,
-            capability=capability,
+            capability=capability or None,
             impact=1.0 if self.severity == "alert" else 0.0,
             historic=historic,
         )

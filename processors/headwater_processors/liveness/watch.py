@@ -76,7 +76,7 @@ class Watch(Struct, omit_defaults=True, gc=False):
                 if doubt is None or doubt.cause != verdict.cause:
                     backfilled = not verdict.needs and now - verdict.onset > BACKFILL_AGE
                     doubt = Doubt(verdict.cause, now if backfilled else verdict.onset, now)
-                watched_from = max(terms.since, self.found_at) + verdict.needs
+                watched_from = verdict.sure_from(max(terms.since, self.found_at))
                 sure_at = max(doubt.noticed, watched_from) + (0.0 if final else self._patience(verdict, terms, now))
                 if now < sure_at:
                     self.doubts[key] = doubt

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from headwater_schemas.rules.fields import Fields, Period, read_count, read_name, read_period
+from headwater_schemas.rules.schedules import SCHEDULE_FIELDS, Schedule, read_schedule
 from headwater_schemas.rules.section import matches
 from headwater_schemas.rules.windows import EVERY_DAY, WHOLE_DAY, Window, read_days, read_hours, read_zone
 
-CHECK_FIELDS = ("project", "agent", "capability", "heartbeat", "expect", "cap", "streak", "delivery")
+CHECK_FIELDS = ("project", "agent", "capability", "heartbeat", "schedule", "expect", "cap", "streak", "delivery")
 DEFAULT_LOOKBACK = read_period("24h")
 _UNREAD = Period(0, "")
 _LONGEST_DAY = 26 * 3600
@@ -50,6 +51,7 @@ class Check:
     cap: Cap | None
     streak: int | None
     delivery: Delivery | None
+    schedule: Schedule | None = None
 
     def covers(self, project: str, agent: str, capability: str) -> bool:
         return matches(self.agent, agent) and matches(self.capability, capability) and matches(self.project, project)
@@ -77,7 +79,10 @@ class Check:
         heartbeat = self.heartbeat and self.heartbeat.seconds
         cap = self.cap and (self.cap.max, self.cap.per and self.cap.per.seconds, str(self.cap.zone))
         delivery = self.delivery and (self.delivery.within.seconds, self.delivery.lookback.seconds)
-        return repr((self.project, self.agent, self.capability, heartbeat, expects, cap, self.streak, delivery))
+        schedule = [self.schedule.cron, self.schedule.grace.seconds, str(self.schedule.zone)] if self.schedule else []
+        return repr(
+            (self.project, self.agent, self.capability, heartbeat, expects, cap, self.streak, delivery, *schedule)
+        )
 
 
 def read_checks(document: Fields, project: str, zone: tzinfo, warnings: list[str]) -> tuple[Check, ...]:
@@ -103,6 +108,7 @@ def _read_check(fields: Fields, project: str, zone: tzinfo, warnings: list[str])
     entries = fields.children("expect", ("min", "per", "during", "days", "tz"))
     expects = tuple(_read_expect(entry, zone, warnings) for entry in entries)
     heartbeat = fields.child("heartbeat", ("every",))
+    schedule = fields.child("schedule", SCHEDULE_FIELDS)
     cap = fields.child("cap", ("max", "per", "tz"))
     streak = fields.child("streak", ("failures",))
     delivery = fields.child("delivery", ("within", "lookback"))
@@ -117,6 +123,7 @@ def _read_check(fields: Fields, project: str, zone: tzinfo, warnings: list[str])
         cap=_read_cap(cap, expects[0].zone if expects else zone) if cap else None,
         streak=streak.required("failures", read_count, 1) if streak else None,
         delivery=_read_delivery(delivery) if delivery else None,
+        schedule=read_schedule(schedule, zone) if schedule else None,
     )
 
 
