@@ -12,6 +12,7 @@ from headwater_schemas.event import COMMON_FIELDS, FIELDS_BY_TYPE, PULSE_TYPES, 
 from headwater_schemas.finding import Finding
 from headwater_schemas.incident import Incident
 from headwater_schemas.limits import MAX_NAME_LENGTH
+from headwater_schemas.rules.destinations import FILTERS, KINDS
 from headwater_schemas.rules.document import SECTIONS
 from headwater_schemas.run import RunSummary
 
@@ -112,9 +113,23 @@ def _rules() -> Schema:
         **{"$schema": _TEXT},
         defaults=_object({}, tz=_ZONE, cooldown=_DURATION, lateness=_DURATION, project=_NAME),
         checks={"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/check"}},
+        destinations=_one_or_many(_destination(), 0),
         **{name: _one_or_many({"$ref": f"#/$defs/{name}"}, 0) for name in SECTIONS},
     )
     return {"title": "Rules", **document, "$defs": definitions}
+
+
+def _destination() -> Schema:
+    source = {"anyOf": [_object({"env": _TEXT}), _object({"file": _TEXT})]}
+    return _object(
+        {"type": {"enum": list(KINDS)}},
+        name=_NAME,
+        url=_one_or_many({"anyOf": [_TEXT, source]}, 1),
+        secret=source,
+        **{name: _one_or_many(_NAME, 1) for name in FILTERS},
+        severity={"enum": ["warn", "alert"]},
+        fallback={"type": "boolean"},
+    )
 
 
 def _of_setting(kind: inspect.Type) -> Schema:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import shutil
 import socket
 import subprocess
@@ -10,9 +9,10 @@ import sys
 import time
 from pathlib import Path
 
-import pytest
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
+
+from tests.support.prerequisites import missing
 
 LAUNCHER = Path(__file__).parents[2] / "deploy" / "local" / "kafka"
 CONTAINER_IMAGE = "confluentinc/cp-kafka:7.6.0"
@@ -97,7 +97,7 @@ def docker_runs():
 def require_java():
     """Skip the test where Kafka cannot run; in CI, fail it."""
     if not (shutil.which("java") and shutil.which("mvn")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Kafka without Docker needs java and mvn")
+        missing("Java or Maven, for Kafka without Docker,", "apt-get install default-jre-headless maven")
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Real Prometheus and Alertmanager on loopback, and a receiver that stands in for a pager or a chat service."""
 
 import json
-import os
 import shutil
 import threading
 from contextlib import contextmanager
@@ -9,28 +8,39 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
-import pytest
 import yaml
 
+from tests.support.prerequisites import missing
 from tests.support.processes import free_port, running, wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+_HOW_TO_GET = {
+    "promtool": "apt-get install prometheus",
+    "amtool": "apt-get install prometheus-alertmanager",
+    "docker-compose": "install Docker Compose 2.23.1 or later, or conda-forge's docker-compose",
+}
 
 
 def program(*names):
     """The first of these on PATH. With none, the test is skipped; in CI, it fails."""
     found = next(filter(None, map(shutil.which, names)), None)
     if found is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{names[0]} is not installed")
+        missing(names[0], _HOW_TO_GET.get(names[0], f"apt-get install {names[0]}"))
     return found
 
 
 class Receiver:
-    """Keeps the requests that it answers with a 2xx. Set `status` to refuse them; clear `answering` to hang."""
+    """Keeps the requests that it answers with a 2xx. Set `status` to refuse them; clear `answering` to hang.
+
+    `refuses` picks bodies to answer with 400, and `raw` has the headers and bytes of every request.
+    """
 
     def __init__(self):
         self.requests = []
         self.attempts = 0
+        self.raw = []
+        self.headers = {}
+        self.refuses = lambda body: False
         self.status = 200
         self.answering = threading.Event()
         self.answering.set()
@@ -41,11 +51,13 @@ class Receiver:
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
                 receiver.attempts += 1
                 receiver.answering.wait()
-                status = receiver.status
+                receiver.raw.append((self.headers, body))
+                status = 400 if body and receiver.refuses(json.loads(body)) else receiver.status
                 if status < 300:
                     receiver.requests.append((self.path, json.loads(body) if body else None))
                 self.send_response(status)
-                self.send_header("content-length", "2")
+                for name, value in ({"content-length": "2"} | receiver.headers).items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(b"ok")
 

@@ -40,7 +40,6 @@ class Dispatcher:
         self.channels: dict[str, Channel[Any]] = {}
         self._destinations = destinations
         self._rules = parse_rules({})
-        self._routes: tuple[DestinationRule, ...] = ()
         # For a destination that is added while they are open.
         self._open: dict[str, Page] = {}
         self._is_catching_up = False
@@ -49,7 +48,7 @@ class Dispatcher:
         self._open_channels()
 
     def configure(self, rules: Rules) -> None:
-        self._is_catching_up |= False
+        self._is_catching_up |= rules.destinations != self._rules.destinations
         self._rules = rules
         self._open_channels()
 
@@ -93,7 +92,7 @@ class Dispatcher:
 
     def _open_channels(self) -> None:
         wanted = {f"--{rule.name}": rule for rule in self._destinations.of_flags()}
-        wanted |= {f"{rule.type}/{rule.name}": rule for rule in self._routes}
+        wanted |= {f"{rule.type}/{rule.name}": rule for rule in self._rules.destinations}
         self.channels = {key: self._channel(key, rule) for key, rule in wanted.items()}
 
     def _channel(self, key: str, rule: DestinationRule) -> Channel[Any]:
@@ -107,7 +106,7 @@ class Dispatcher:
         return kind(rule, self._destinations.public_url, ledger, self._note_change)
 
     def _route(self, page: Page, now: float) -> None:
-        is_taken = any(takes(rule, page) for rule in self._routes if not rule.fallback)
+        is_taken = any(takes(rule, page) for rule in self._rules.destinations if not rule.fallback)
         for channel in self.channels.values():
             # Whoever heard of a page hears of its end, whatever the rules say by then.
             if channel.holds(page) or (takes(channel.rule, page) and not (channel.rule.fallback and is_taken)):

@@ -7,11 +7,14 @@ import logging
 import platform
 from pathlib import Path
 
+from headwater_pipeline.alerts.destinations import Destinations
+from headwater_pipeline.alerts.dispatcher import Dispatcher
+from headwater_pipeline.alerts.http import Undelivered
 from headwater_pipeline.cli.common import add_setting
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.kafka.broker.config import DEFAULT_PARTITIONS, KafkaConfig
 from headwater_pipeline.rules.watcher import RulesWatcher
-from headwater_schemas.rules import RulesError
+from headwater_schemas.rules import Rules, RulesError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # What a new broker, a rebalance, a busy moment and a retry look like. Trouble that lasts is reported by us.
@@ -45,6 +48,18 @@ def watch_rules(args: argparse.Namespace) -> RulesWatcher:
         return RulesWatcher(args.rules)
     except RulesError as error:
         raise CommandError(str(error)) from None
+
+
+def destinations_of(args: argparse.Namespace, rules: Rules) -> Destinations:
+    """A secret that is missing is found now, and not with the first incident."""
+    dispatcher = Dispatcher(destinations := Destinations.from_args(args))
+    dispatcher.configure(rules)
+    for channel in dispatcher.channels.values():
+        try:
+            channel.check_settings()
+        except Undelivered as error:
+            raise CommandError(f"the destination {channel.rule.name}: {error}") from None
+    return destinations
 
 
 class _Unrepeated(logging.Filter):

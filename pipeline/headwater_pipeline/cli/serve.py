@@ -11,9 +11,16 @@ from urllib.parse import urlsplit
 
 from prometheus_client import REGISTRY
 
-from headwater_pipeline.alerts.destinations import Destinations, add_destination_flags
+from headwater_pipeline.alerts.destinations import add_destination_flags
 from headwater_pipeline.cli.common import add_setting
-from headwater_pipeline.cli.daemon import add_kafka_flags, add_rules_flag, kafka_config, prepare_daemon, watch_rules
+from headwater_pipeline.cli.daemon import (
+    add_kafka_flags,
+    add_rules_flag,
+    destinations_of,
+    kafka_config,
+    prepare_daemon,
+    watch_rules,
+)
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.embedded.disk import lock_home
 from headwater_pipeline.embedded.runtime import EmbeddedPipeline
@@ -119,7 +126,7 @@ def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
         except KafkaSetupError as error:
             raise CommandError(str(error)) from None
     try:
-        embedded = EmbeddedPipeline(home, store, rules, Destinations.from_args(args))
+        embedded = EmbeddedPipeline(home, store, rules, destinations_of(args, rules.rules))
     except SnapshotError as error:
         raise CommandError(f"cannot resume from {home}: {error}") from None
     REGISTRY.register(FindingsCollector(embedded.notifier.open_findings))

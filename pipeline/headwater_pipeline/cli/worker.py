@@ -9,9 +9,16 @@ import time
 
 from prometheus_client import start_http_server
 
-from headwater_pipeline.alerts.destinations import Destinations, add_destination_flags
+from headwater_pipeline.alerts.destinations import add_destination_flags
 from headwater_pipeline.cli.common import add_setting
-from headwater_pipeline.cli.daemon import add_kafka_flags, add_rules_flag, kafka_config, prepare_daemon, watch_rules
+from headwater_pipeline.cli.daemon import (
+    add_kafka_flags,
+    add_rules_flag,
+    destinations_of,
+    kafka_config,
+    prepare_daemon,
+    watch_rules,
+)
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.compiled import use_compiled
 from headwater_pipeline.kafka.broker.outbox import DeliveryError
@@ -45,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
     if why := use_compiled():
         log.warning("Running as plain Python, at over twice the cost: %s", why)
     config, rules = kafka_config(args), watch_rules(args)
+    destinations = destinations_of(args, rules.rules)
     if args.metrics_port is not None:
         try:
             start_http_server(args.metrics_port, args.metrics_host)
@@ -54,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         # At a first start, no answer means a wrong address. Later it means an outage.
         topics = ensure_topics(config, args.patience if _RESTARTS_VARIABLE in os.environ else CONNECT_SECONDS)
-        worker = Worker(config, topics, rules, Destinations.from_args(args), args.patience)
+        worker = Worker(config, topics, rules, destinations, args.patience)
         asyncio.new_event_loop().run_until_complete(worker.run())
         code = 0
     except FaustFailed as error:

@@ -6,6 +6,7 @@ from typing import Any
 from headwater_schemas.durations import parse_duration
 from headwater_schemas.event import DEFAULT_PROJECT
 from headwater_schemas.rules.checks import Check, read_checks
+from headwater_schemas.rules.destinations import DestinationRule, read_destinations
 from headwater_schemas.rules.drift import DriftRules
 from headwater_schemas.rules.fields import Fields, read_name
 from headwater_schemas.rules.live import LiveRules
@@ -46,13 +47,14 @@ class Rules:
     drift: Section[DriftRules]
     prices: Section[PriceRules]
     notify: Section[NotifyRules]
+    destinations: tuple[DestinationRule, ...] = ()
 
 
 def parse_rules(document: object) -> Rules:
     """`parse_rules({})` gives the defaults. Raises RulesError."""
     problems: list[str] = []
     warnings: list[str] = []
-    fields = Fields(document, "", ("defaults", "checks", *SECTIONS, "$schema"), problems)
+    fields = Fields(document, "", ("defaults", "checks", *SECTIONS, "destinations", "$schema"), problems)
     defaults = Fields(
         fields.values.get("defaults", {}), "defaults", ("tz", "cooldown", "lateness", "project"), problems
     )
@@ -63,6 +65,9 @@ def parse_rules(document: object) -> Rules:
     sections: dict[str, Section[Any]] = {
         name: Section(kind, name, fields.values.get(name), problems) for name, kind in SECTIONS.items()
     }
+    destinations = read_destinations(fields)
     if problems:
         raise RulesError(problems)
-    return Rules(fields.values, tuple(warnings), float(cooldown), float(lateness), checks, **sections)
+    return Rules(
+        fields.values, tuple(warnings), float(cooldown), float(lateness), checks, **sections, destinations=destinations
+    )

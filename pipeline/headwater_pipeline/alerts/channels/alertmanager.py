@@ -179,10 +179,10 @@ class Alertmanagers(Channel[AlertLedger]):
         unsilenced = await self._keep_silences(member, list(batch.values()), now)
         clock = member.clock()
         await member.post([self._body(alert, now, clock) for alert in batch.values()])
-        # An end that is still to come by its clock is ignored. The first answer shows whether that happened.
-        passed = member.clock() if clock is None else None
+        # Its first answer gives its clock, and may show that it misread our times. Those alerts go again.
+        learned = member.clock() if clock is None else None
         for name, alert in batch.items():
-            is_ignored = passed is not None and alert.ends_at is not None and alert.ends_at > passed
+            is_ignored = learned is not None and _is_misread(alert, now, learned)
             if name in self.ledger.alerts and not is_ignored and not (unsilenced and alert.was_answered):
                 member.sent[name] = _Sent(alert.page, alert.ends_at, now)
                 self._accepted(name, now)
@@ -260,6 +260,11 @@ def _labels(page: Page) -> dict[str, str]:
         "call": str(page.calls_again + 1) if page.calls_again else None,
     }
     return {name: value for name, value in labels.items() if value}
+
+
+def _is_misread(alert: Alert, now: float, clock: float) -> bool:
+    """By Alertmanager's clock, an end that is still to come is ignored, and a firing alert may be all but over."""
+    return clock > now + VALID_FOR / 2 if alert.ends_at is None else alert.ends_at > clock
 
 
 def _is_due(alert: Alert, sent: _Sent | None, now: float) -> bool:
