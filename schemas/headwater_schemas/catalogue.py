@@ -276,6 +276,20 @@ CODES: dict[str, Code] = {
         "has a prompt that cannot be tracked",
         ("Set `prompt_version` to the name of the prompt's template, or label runs with a `version`.",),
     ),
+    "monitor": Code(
+        "monitors",
+        "alert",
+        "always",
+        "crossed a monitor's limit",
+        ("Open the example runs.", "If this is expected, change the monitor in the rules file."),
+    ),
+    "budget": Code(
+        "monitors",
+        "alert",
+        "always",
+        "is spending past a budget",
+        ("See what is spending, by agent and by model.", "If this is expected, raise the budget in the rules file."),
+    ),
     "threshold_crossed": Code(
         "thresholds",
         "alert",

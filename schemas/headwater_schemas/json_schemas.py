@@ -14,6 +14,7 @@ from headwater_schemas.incident import Incident
 from headwater_schemas.limits import MAX_NAME_LENGTH
 from headwater_schemas.rules.destinations import FILTERS, KINDS
 from headwater_schemas.rules.document import SECTIONS
+from headwater_schemas.rules.monitors import MEASURES, NO_DATA, NUMBERS
 from headwater_schemas.run import RunSummary
 
 DIRECTORY = Path(__file__).with_name("json")
@@ -114,6 +115,8 @@ def _rules() -> Schema:
         defaults=_object({}, tz=_ZONE, cooldown=_DURATION, lateness=_DURATION, project=_NAME),
         checks={"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/check"}},
         destinations=_one_or_many(_destination(), 0),
+        monitors=_one_or_many(_monitor(), 0),
+        budgets=_one_or_many(_budget(), 0),
         **{name: _one_or_many({"$ref": f"#/$defs/{name}"}, 0) for name in SECTIONS},
     )
     return {"title": "Rules", **document, "$defs": definitions}
@@ -130,6 +133,33 @@ def _destination() -> Schema:
         severity={"enum": ["warn", "alert"]},
         fallback={"type": "boolean"},
     )
+
+
+def _monitor() -> Schema:
+    level = {"anyOf": [{"type": "number"}, {"type": "string", "pattern": "%"}]}
+    levels = {"anyOf": [level, _object({}, warn=level, alert=level)]}
+    measure = {"anyOf": [{"enum": list(MEASURES)}, {"type": "string", "pattern": r"^p[1-9][0-9]?(\.[0-9]+)?$"}]}
+    return _object(
+        {"name": _NAME, "of": {"enum": list(NUMBERS)}, "measure": measure, "window": _DURATION},
+        **_counted(),
+        field={"enum": sorted({name for names in NUMBERS.values() for name in names})},
+        when=_counted()["where"],
+        above=levels,
+        below=levels,
+        min_count=_COUNT,
+        no_data={"enum": list(NO_DATA)},
+    )
+
+
+def _budget() -> Schema:
+    amount = {"type": "number", "exclusiveMinimum": 0}
+    required = {"name": _NAME, "per": {"enum": ["day", "month"]}}
+    return _object(required, **_counted(), usd=amount, tokens=amount, tz=_ZONE, pace={"type": "boolean"})
+
+
+def _counted() -> Schema:
+    names = _one_or_many(_NAME, 1)
+    return {"project": _NAME, "by": names, "where": {"type": "object", "additionalProperties": names}}
 
 
 def _of_setting(kind: inspect.Type) -> Schema:

@@ -10,6 +10,7 @@ from headwater_schemas.rules.destinations import DestinationRule, read_destinati
 from headwater_schemas.rules.drift import DriftRules
 from headwater_schemas.rules.fields import Fields, read_name
 from headwater_schemas.rules.live import LiveRules
+from headwater_schemas.rules.monitors import Budget, Monitor, read_budgets, read_monitors
 from headwater_schemas.rules.notify import NotifyRules
 from headwater_schemas.rules.prices import PriceRules
 from headwater_schemas.rules.runs import RunRules
@@ -48,20 +49,27 @@ class Rules:
     prices: Section[PriceRules]
     notify: Section[NotifyRules]
     destinations: tuple[DestinationRule, ...] = ()
+    monitors: tuple[Monitor, ...] = ()
+    budgets: tuple[Budget, ...] = ()
 
 
 def parse_rules(document: object) -> Rules:
     """`parse_rules({})` gives the defaults. Raises RulesError."""
     problems: list[str] = []
     warnings: list[str] = []
-    fields = Fields(document, "", ("defaults", "checks", *SECTIONS, "destinations", "$schema"), problems)
+    fields = Fields(
+        document, "", ("defaults", "checks", "monitors", "budgets", *SECTIONS, "destinations", "$schema"), problems
+    )
     defaults = Fields(
         fields.values.get("defaults", {}), "defaults", ("tz", "cooldown", "lateness", "project"), problems
     )
     cooldown = defaults.optional("cooldown", parse_duration, 30 * 60.0)
     lateness = defaults.optional("lateness", parse_duration, 5.0)
     project = defaults.optional("project", read_name, DEFAULT_PROJECT)
-    checks = read_checks(fields, project, defaults.optional("tz", read_zone, read_zone("UTC")), warnings)
+    zone = defaults.optional("tz", read_zone, read_zone("UTC"))
+    checks = read_checks(fields, project, zone, warnings)
+    watched = project if "project" in defaults.values else "*"
+    monitors, budgets = read_monitors(fields, watched), read_budgets(fields, watched, zone)
     sections: dict[str, Section[Any]] = {
         name: Section(kind, name, fields.values.get(name), problems) for name, kind in SECTIONS.items()
     }
@@ -69,5 +77,13 @@ def parse_rules(document: object) -> Rules:
     if problems:
         raise RulesError(problems)
     return Rules(
-        fields.values, tuple(warnings), float(cooldown), float(lateness), checks, **sections, destinations=destinations
+        fields.values,
+        tuple(warnings),
+        float(cooldown),
+        float(lateness),
+        checks,
+        **sections,
+        destinations=destinations,
+        monitors=monitors,
+        budgets=budgets,
     )

@@ -42,6 +42,12 @@ def local_day(now: float, zone: tzinfo) -> tuple[float, float]:
     return _instant(today, 0, zone), _instant(today, DAY_MINUTES, zone)
 
 
+def local_month(now: float, zone: tzinfo) -> tuple[float, float]:
+    """The midnights that begin the month of `now`, and the next."""
+    first = _local_date(now, zone).replace(day=1)
+    return _instant(first, 0, zone), _instant((first + timedelta(days=31)).replace(day=1), 0, zone)
+
+
 def _local_date(now: float, zone: tzinfo) -> date:
     return datetime.fromtimestamp(now, zone).date()
 
