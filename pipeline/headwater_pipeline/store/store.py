@@ -13,11 +13,14 @@ import orjson
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 
+from headwater_pipeline.store.json_times import columns_to_quote, quote_times
 from headwater_pipeline.store.migrations import migrate
 from headwater_pipeline.store.rows import rows_by_table
 from headwater_processors.processor import Output
 
 DEFAULT_DATABASE = "headwater"
+# The oldest ClickHouse that is tested.
+OLDEST_VERSION = (26, 3)
 _MAX_CONNECTIONS = 6
 _SETTINGS = {
     "date_time_input_format": "best_effort",
@@ -54,6 +57,9 @@ class Store:
         self._slots = threading.Semaphore(_MAX_CONNECTIONS)
         self._migrating = threading.Lock()
         self._migrated = False
+        self._quoted_times: dict[str, list[str]] = {}
+        # Why each table's inserts are failing, as its writer last saw.
+        self.failing: dict[str, str] = {}
 
     @classmethod
     def embedded(cls, directory: Path) -> Self:
@@ -94,6 +100,8 @@ class Store:
 
     def insert(self, table: str, json_lines: bytes) -> None:
         with self.connection() as client:
+            if columns := self._quoted_times.get(table):
+                json_lines = quote_times(json_lines, columns)
             client.raw_insert(table, insert_block=json_lines, fmt="JSONEachRow")
 
     def insert_columns(self, table: str, blocks: list[bytes], columns: list[str] | None = None) -> None:
@@ -142,5 +150,6 @@ class Store:
                     bare.command(f"CREATE DATABASE IF NOT EXISTS `{self.database}`")
                 client = self._connect(database=self.database, settings=_SETTINGS)
             migrate(client)
+            self._quoted_times = columns_to_quote(client)
             self._migrated = True
             return client
