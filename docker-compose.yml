@@ -1,7 +1,7 @@
-# The whole of Headwater on one machine: docker compose up --build --wait
+# The whole of Headwater on one machine: deploy/make-env && docker compose up --build --wait
 #
-# Every port is published on loopback only. The default tokens and passwords are no secret: set your own
-# in .env before anyone else can reach a port. docs/deploy.md lists the variables.
+# Every port is published on loopback only. Tokens and passwords come from .env, which deploy/make-env writes.
+# docs/deploy.md lists the variables.
 name: headwater
 
 x-service: &service
@@ -59,13 +59,14 @@ services:
     environment:
       CLICKHOUSE_DB: headwater
       CLICKHOUSE_USER: headwater
-      CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:-local-only}
-      GRAFANA_CLICKHOUSE_PASSWORD: ${GRAFANA_CLICKHOUSE_PASSWORD:-local-only-grafana}
+      CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:?run deploy/make-env}
+      GRAFANA_CLICKHOUSE_PASSWORD: ${GRAFANA_CLICKHOUSE_PASSWORD:?run deploy/make-env}
     ulimits:
       nofile: 262144
     volumes:
       - clickhouse:/var/lib/clickhouse
       - ./deploy/clickhouse/grafana.xml:/etc/clickhouse-server/users.d/grafana.xml:ro
+      - ./deploy/clickhouse/logs.xml:/etc/clickhouse-server/config.d/logs.xml:ro
     healthcheck:
       <<: *health
       # By name: during its first start the image runs a server that listens on loopback only.
@@ -80,6 +81,9 @@ services:
       - --metrics-host=0.0.0.0
       - --metrics-port=8471
       - --alertmanager=http://alertmanager:9093
+    # The secrets that the rules' destinations name.
+    env_file:
+      - {path: destinations.env, required: false}
     environment:
       HEADWATER_PUBLIC_URL: &public-url ${HEADWATER_PUBLIC_URL:-http://localhost:8470}
       HEADWATER_WEBHOOK_URL: ${HEADWATER_WEBHOOK_URL:-}
@@ -104,9 +108,9 @@ services:
     ports:
       - 127.0.0.1:8470:8470
     environment:
-      HEADWATER_CLICKHOUSE: http://headwater:${CLICKHOUSE_PASSWORD:-local-only}@clickhouse:8123/headwater
-      HEADWATER_WRITE_TOKEN: ${HEADWATER_WRITE_TOKEN:-local-only-write-token}
-      HEADWATER_READ_TOKEN: &read-token ${HEADWATER_READ_TOKEN:-local-only-read-token}
+      HEADWATER_CLICKHOUSE: http://headwater:${CLICKHOUSE_PASSWORD:?run deploy/make-env}@clickhouse:8123/headwater
+      HEADWATER_WRITE_TOKEN: ${HEADWATER_WRITE_TOKEN:?run deploy/make-env}
+      HEADWATER_READ_TOKEN: &read-token ${HEADWATER_READ_TOKEN:?run deploy/make-env}
       HEADWATER_ALLOWED_HOSTS: serve,${HEADWATER_ALLOWED_HOSTS:-}
       HEADWATER_PUBLIC_URL: *public-url
     depends_on:
@@ -154,14 +158,14 @@ services:
     ports:
       - 127.0.0.1:3000:3000
     environment:
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-admin}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:?run deploy/make-env}
       GF_PLUGINS_PREINSTALL_SYNC: grafana-clickhouse-datasource@4.14.0
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
       GF_NEWS_NEWS_FEED_ENABLED: "false"
-      GRAFANA_CLICKHOUSE_PASSWORD: ${GRAFANA_CLICKHOUSE_PASSWORD:-local-only-grafana}
+      GRAFANA_CLICKHOUSE_PASSWORD: ${GRAFANA_CLICKHOUSE_PASSWORD:?run deploy/make-env}
     volumes:
       - grafana:/var/lib/grafana
       - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro

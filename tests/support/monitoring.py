@@ -17,7 +17,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 _HOW_TO_GET = {
     "promtool": "apt-get install prometheus",
     "amtool": "apt-get install prometheus-alertmanager",
-    "docker-compose": "install Docker Compose 2.23.1 or later, or conda-forge's docker-compose",
+    "docker-compose": "install Docker Compose 2.24 or later, or conda-forge's docker-compose",
 }
 
 
