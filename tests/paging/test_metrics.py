@@ -2,6 +2,7 @@ import threading
 import time
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -11,6 +12,7 @@ from headwater_pipeline.store import Store, StoreError
 from headwater_pipeline.web import stored_metrics as stored
 from headwater_processors.findings import FindingBook
 from headwater_schemas.event import Event
+from headwater_schemas.status import AgentStatus
 from tests.support.monitoring import DEPLOY
 
 AWKWARD = 'say "hi"\\\n'
@@ -52,6 +54,23 @@ def test_past_the_cap_the_least_severe_lose_their_names(monkeypatch):
         "a0": 1,
         "(other)": 9,
     }
+
+
+def test_a_flood_of_findings_in_one_project_leaves_the_others_their_gauges(monkeypatch):
+    monkeypatch.setattr(findings, "MAX_SERIES", 50)
+    found = [finding(f"k{n}", f"a{n}") for n in range(500)] + [replace(finding("z", "z", "warn"), project="quiet")]
+    assert ("findings_open", "z", "stall", "quiet", "warn") in scrape(findings.FindingsCollector(lambda: found))
+
+
+@pytest.mark.parametrize("flood", ["agents", "projects"])
+def test_a_flood_of_names_leaves_working_agents_their_gauges(store, flood):
+    now, idle = time.time(), 0 if flood == "agents" else 60
+    names = [("flood", f"a{n}") if flood == "agents" else (f"p{n}", "a") for n in range(3000)]
+    statuses = [AgentStatus(project=p, agent=a, at=now, last_seen=now - idle) for p, a in names]
+    statuses += [AgentStatus(project="shop", agent=f"w{n}", at=now, last_seen=now - 30) for n in range(5)]
+    store.insert_outputs(statuses)
+    seen = [key for key in scrape(stored.StoredCollector(store)) if key[0] == "agent_last_seen_timestamp_seconds"]
+    assert (len(seen), sum("shop" in key for key in seen)) == (stored.MAX_AGENTS, 5)
 
 
 @pytest.fixture

@@ -19,7 +19,11 @@ def add_setting(
     """A flag that falls back on its HEADWATER_* variable."""
     variable = "HEADWATER_" + flag.lstrip("-").replace("-", "_").upper()
     shown = f"{help} [{variable}]" if default is None else f"{help} [{variable}; default {default}]"
-    parser.add_argument(flag, default=os.environ.get(variable) or default, help=shown, **options)  # type: ignore[arg-type]
+    value = os.environ.get(variable, "")
+    # Kubernetes sets NAME_PORT to such an address for each Service.
+    if variable.endswith("_PORT") and value.startswith(("tcp://", "udp://", "sctp://")):
+        value = ""
+    parser.add_argument(flag, default=value or default, help=shown, **options)  # type: ignore[arg-type]
 
 
 def add_server(parser: argparse.ArgumentParser) -> None:

@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--events", "--file", dest="file", metavar="FILE", help="append to this log [HEADWATER_FILE]")
     where.add_argument("--kafka", metavar="HOST:PORT", help="send to Kafka [HEADWATER_KAFKA]")
     where.add_argument("--url", help="send to `headwater serve` [HEADWATER_URL]")
+    add_setting(parser, "--topic-prefix", "start of the topic's name, with --kafka", "headwater")
     parser.add_argument("--token", help="bearer token for --url [HEADWATER_WRITE_TOKEN]")
     parser.add_argument("--timeout", type=float, default=10.0, metavar="SECONDS", help="to wait for it [default 10]")
     add_setting(parser, "--agent", "the agent's name; required")
@@ -62,6 +63,8 @@ def run(args: argparse.Namespace) -> int:
         _append(Path(address), line)
     else:
         destination: dict[str, Any] = {kind: address}
+        # The SDK takes the prefix only from there.
+        os.environ["HEADWATER_TOPIC_PREFIX"] = args.topic_prefix
         headwater.init(**destination, token=args.token, exit_timeout=0)
         headwater.emit(**fields)
         if not headwater.flush(timeout=args.timeout):

@@ -113,6 +113,15 @@ def _sink_group(args: argparse.Namespace, store: Store) -> str:
     return f"sink-{database['uuid']}"
 
 
+def _how_to_recover(home: Path, error: SnapshotError) -> str:
+    if "newer Headwater" in str(error):
+        return ""
+    return (
+        f"\nRestore {home} from a backup, or move {home / 'checkpoint'} away and start again. The store then keeps "
+        "its history, and the detectors learn their baselines anew."
+    )
+
+
 def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
     rules = watch_rules(args)
     if args.kafka:
@@ -128,6 +137,6 @@ def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
     try:
         embedded = EmbeddedPipeline(home, store, rules, destinations_of(args, rules.rules))
     except SnapshotError as error:
-        raise CommandError(f"cannot resume from {home}: {error}") from None
+        raise CommandError(f"cannot resume from {home}: {error}{_how_to_recover(home, error)}") from None
     REGISTRY.register(FindingsCollector(embedded.notifier.open_findings))
     return embedded

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from headwater_pipeline.metrics.series_room import rounds
 from headwater_schemas.finding import SEVERITY_RANK, Finding
 
 MAX_SERIES = 5_000
@@ -25,10 +26,13 @@ class FindingsCollector(Collector):
         counts = Counter(
             (each.project, each.agent or "", each.code, each.severity) for each in self._source() if not each.historic
         )
-        # Past the cap, names give way, least severe first. Codes and severities are few, and totals stay right.
+        # Past the cap, names give way: the least severe of the fullest project first.
+        # Codes and severities are few, and totals stay right.
         kept: Counter[tuple[str, ...]] = Counter()
         totals = dict.fromkeys(SEVERITY_RANK, 0)
-        for position, labels in enumerate(sorted(counts, key=lambda each: (SEVERITY_RANK[each[3]], each))):
+        ordered = sorted(counts, key=lambda each: (SEVERITY_RANK[each[3]], each))
+        round_of = dict(zip(ordered, rounds(labels[0] for labels in ordered), strict=True))
+        for position, labels in enumerate(sorted(ordered, key=round_of.__getitem__)):
             kept[labels if position < MAX_SERIES else (OTHER, OTHER, *labels[2:])] += counts[labels]
             totals[labels[3]] += counts[labels]
         by_cause, by_severity = _families()

@@ -10,6 +10,7 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from headwater_pipeline.metrics.series_room import rounds
 from headwater_pipeline.queries.agents import list_agents
 from headwater_pipeline.queries.rates import Scope, agent_rates, handoff_rates, run_rates
 from headwater_pipeline.store import Store, StoreError
@@ -23,6 +24,8 @@ STALE_AFTER = 120.0
 RATES_OVER = 3600.0
 MAX_AGENTS = 2_000
 MAX_GROUPS = 500
+# Agents that were seen within this many seconds are about equally active.
+_ACTIVE_WITHIN = 600
 
 Row = dict[str, Any]
 # From a query's column to a metric's name and meaning.
@@ -106,9 +109,21 @@ def _agents(store: Store) -> Iterator[GaugeMetricFamily]:
     yield GaugeMetricFamily("headwater_agents", "Agents known, also those past the cap on series.", len(every))
     rows = [
         row | {"last_seen": parse_time(row["last_seen"]), "token_rate": None if row["stale"] else row["token_rate"]}
-        for row in every[:MAX_AGENTS]
+        for row in _with_room(every)
     ]
     yield from _families(_AGENT_STATUS, ("project", "agent"), rows)
+
+
+def _with_room(agents: list[Row]) -> list[Row]:
+    """Past the cap, idle agents give way first, and sooner in a project that has many."""
+    if len(agents) <= MAX_AGENTS:
+        return agents
+    log.warning("Only %d of %d agents have gauges. The idle ones are left out.", MAX_AGENTS, len(agents))
+    agents = sorted(agents, key=lambda row: row["silent_s"])
+    ranked = zip(rounds(row["project"] for row in agents), agents, strict=True)
+    return [row for _, row in sorted(ranked, key=lambda pair: pair[0] * (_ACTIVE_WITHIN + pair[1]["silent_s"]))][
+        :MAX_AGENTS
+    ]
 
 
 def _rates(store: Store) -> Iterator[GaugeMetricFamily]:
