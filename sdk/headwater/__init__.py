@@ -27,6 +27,11 @@ if TYPE_CHECKING:
     from headwater.replaying.sessions import replay as replay
     from headwater.replaying.wrapping import wrap as wrap
     from headwater.replaying.writing import write_test as write_test
+    from headwater.tracing.feedback import current_run_id as current_run_id
+    from headwater.tracing.feedback import flag as flag
+    from headwater.tracing.feedback import flag_answers as flag_answers
+    from headwater.tracing.feedback import label as label
+    from headwater.tracing.feedback import score as score
     from headwater.tracing.outcomes import control_flow as control_flow
     from headwater.tracing.propagation import attach as attach
     from headwater.tracing.propagation import bind as bind
@@ -49,6 +54,7 @@ if TYPE_CHECKING:
 # No module may share a name with an export: importing it would replace the export.
 _EXPORTS = {
     "delivery.client": "emit flush init stats",
+    "tracing.feedback": "current_run_id flag flag_answers label score",
     "tracing.outcomes": "control_flow",
     "integrations.instrumentation": "instrument",
     "tracing.propagation": "attach bind context",

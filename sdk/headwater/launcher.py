@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from headwater.core.record_policy import parse_policy
-from headwater.core.settings import DEFAULT_URL, DESTINATIONS, variable
+from headwater.core.settings import DEFAULT_URL, DESTINATIONS, load_settings, variable
 
 BOOT_DIRECTORY = Path(__file__).resolve().parent / "boot"
-_LABELS = ("project", "agent", "task_type", "version")
+_LABELS = ("project", "agent", "task_type", "version", "service", "environment")
+_SWITCHES = ("content", "hash_user_ids")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -31,6 +32,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--agent", help="the agent of calls outside any other (default: the program's name)")
     parser.add_argument("--task-type", help="the kind of task that its runs do")
     parser.add_argument("--version", help="the version of your application")
+    parser.add_argument("--service", help="the name of this service")
+    parser.add_argument("--environment", help="where it runs, such as production")
+    parser.add_argument("--hash-user-ids", action="store_true", help="send a hash in place of each user's id")
     parser.add_argument("--content", action="store_true", help="also send prompts, arguments and results")
     parser.add_argument(
         "--record",
@@ -57,7 +61,7 @@ def _with_record_policy(argv: list[str]) -> list[str]:
         following = "".join(argv[index + 1 : index + 2])
         if argv[index] == "--record" and not re.fullmatch(r"(all|off|failed|[\d.]+%?)(,.*)?", following):
             argv[index] = "--record=all"
-        index += 1 if "=" in argv[index] or argv[index] == "--content" else 2
+        index += 1 if "=" in argv[index] or argv[index][2:].replace("-", "_") in _SWITCHES else 2
     return argv
 
 
@@ -72,6 +76,8 @@ def _environment(options: argparse.Namespace) -> dict[str, str]:
         chosen["file"] = str(Path(chosen["file"]).expanduser().absolute())
     if options.content:
         chosen["content"] = "1"
+    if options.hash_user_ids:
+        chosen["hash_user_ids"] = load_settings({}).user_id_key or "1"
     environment = dict(os.environ)
     for name in DESTINATIONS:
         environment.pop(f"HEADWATER_{name.upper()}", None)

@@ -1,7 +1,5 @@
 """Run an application under `headwater run` against the scripted model server, and compare the two accounts."""
 
-import contextlib
-import io
 import json
 import re
 import subprocess
@@ -14,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from headwater_pipeline.cli.main import main
+from headwater.core.labels import RUN_LABELS
 from tests.frameworks.environments import python_of
 from tests.support.model_server import Answer, ModelServer
-from tests.support.sdk_events import clean_environment
+from tests.support.sdk_events import analyze, clean_environment
 
 APPS = Path(__file__).parent / "apps"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -27,6 +25,14 @@ NO_TELEMETRY = {
     "CREWAI_TRACING_ENABLED": "false",
     "CREWAI_TESTING": "true",
     "LANGSMITH_TRACING": "false",
+    "HF_HUB_OFFLINE": "1",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_AUTOROUTER_PRESETS": "True",
+    "LITELLM_LOCAL_BLOG_POSTS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "OTEL_SDK_DISABLED": "true",
 }
@@ -43,7 +49,7 @@ class _Director:
         self._lock = threading.Lock()
 
     def __call__(self, call):
-        text = call.system + json.dumps(call.messages)
+        text = call.system + json.dumps(call.messages or call.body)
         found = _SCRIPT.search(text)
         agent, steps, _ = json.loads(bytes.fromhex(found[1])) if found else (None, ["APPROVE"], 0)
         key = (found and found[1], *re.findall(r"JOB-\w+", text)[:1])
@@ -51,7 +57,9 @@ class _Director:
             step = steps[min(self._progress[key], len(steps) - 1)]
             self._progress[key] += 1
         answer = Answer(input_tokens=100 + call.number, output_tokens=7 + call.number, cached_tokens=call.number)
-        if isinstance(step, int):
+        if call.api == "embeddings":
+            answer.output_tokens, answer.cached_tokens = 0, None
+        elif isinstance(step, int):
             answer.status = step
         elif isinstance(step, list):
             answer.tool_calls = [each for each in step if isinstance(each, list)]
@@ -119,6 +127,15 @@ class Scenario:
         assert served, self.outcome
         assert Counter(captured) == Counter(served)
 
+    def assert_labels(self, **labels):
+        """Every run, turn and call has exactly these."""
+        events = [
+            each for each in self.events if each["type"] in ("run_start", "step", "llm_call", "tool_call", "run_end")
+        ]
+        assert events, self.outcome
+        for event in events:
+            assert {name: event[name] for name in RUN_LABELS if name in event} == labels, event["type"]
+
     def assert_shape(self, turns, handoffs, tools):
         """Each is a list separated by spaces, in any order."""
         found = [sorted(each) for each in (self.turns, self.handoffs, self.tools)]
@@ -136,10 +153,7 @@ class Scenario:
         """The codes of the warnings and alerts that `headwater analyze` raises, two hours after the last event."""
         path = self.directory / "scenario.jsonl"
         path.write_text("".join(json.dumps(event) + "\n" for event in self.events))
-        with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output:
-            main(["analyze", str(path), "--json", "--now", str(int(_seconds(self.events[-1])) + 7200)])
-        report = json.loads(output.buffer.getvalue())
-        assert not report["rejected"]
+        report = analyze(path, "--now", int(_seconds(self.events[-1])) + 7200)
         return sorted({finding["code"] for finding in report["findings"] if finding["severity"] != "info"})
 
     def assert_healthy(self, runs=1):
@@ -189,8 +203,8 @@ def capture(python, program, directory):
             timeout=280,
         )
     assert process.returncode == 0, process.stderr
-    # The hooks log what they get wrong. aiohttp, which these environments lack, is none of their business.
-    assert [line for line in process.stderr.splitlines() if "headwater:" in line and "aiohttp" not in line] == []
+    # The hooks log what they get wrong.
+    assert [line for line in process.stderr.splitlines() if "headwater:" in line] == []
     sent = [json.loads(line) for line in events.read_text().splitlines()]
     return {
         name: Scenario(

@@ -76,3 +76,11 @@ def test_the_example_runs(app):
     assert app["example"].result is None
     assert app["example"].ending[0] == "ok"
     assert app["example"].turns == ["researcher", "writer"]
+
+
+def test_calls_that_reach_no_tool_are_failed_calls(app):
+    assert sorted(app["unusable_tool_calls"].tools) == ["clerk:missing!unknown_tool", "clerk:search!JSONDecodeError"]
+
+
+def test_the_metadata_of_a_task_gives_labels(app):
+    app["labelled"].assert_labels(user_id="ann")

@@ -55,3 +55,11 @@ def test_the_example_runs(app):
     assert app["example"].result is None
     assert app["example"].ending[0] == "ok"
     assert app["example"].turns == ["researcher", "writer"]
+
+
+def test_a_tool_that_does_not_exist_is_one_failed_call(app):
+    assert app["missing_tool"].tools == ["clerk:missing!unknown_tool"]
+
+
+def test_ids_among_the_inputs_are_labels(app):
+    app["missing_tool"].assert_labels(user_id="ann")

@@ -58,3 +58,19 @@ def test_the_example_runs(app):
     assert app["example"].result is None
     assert app["example"].ending[0] == "ok"
     assert app["example"].turns == ["researcher"]
+
+
+def test_an_mcp_result_that_is_an_error_is_a_failed_call(app):
+    scenario = app["mcp_tool_fails"]
+    scenario.assert_same_calls_as_server()
+    assert scenario.tools == ["clerk:count_stock", "clerk:count_stock!ToolError"]
+    assert scenario.alarms() == ["hidden_tool_failure"] and "private" not in str(scenario.events)
+
+
+@pytest.mark.parametrize(("name", "status"), [("missing_tool_answered", "ok"), ("missing_tool_raised", "error")])
+def test_a_tool_that_does_not_exist_is_a_failed_call(app, name, status):
+    assert (app[name].tools, app[name].ending[0]) == (["clerk:missing!unknown_tool"], status)
+
+
+def test_its_ids_are_labels(app):
+    app["labelled"].assert_labels(session_id="chat-1", user_id="ann", tenant="acme", app_run_id="trace_7")

@@ -8,7 +8,7 @@ from types import ModuleType
 import pytest
 
 from headwater.integrations import frameworks
-from headwater.integrations.frameworks.patching import Watch, watch_methods
+from headwater.integrations.frameworks.common.patching import Watch, watch_methods
 from tests.support.sdk_events import EventFile
 
 

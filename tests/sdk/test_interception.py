@@ -8,7 +8,7 @@ import openai
 import pytest
 
 import headwater
-from headwater.integrations.models.sse import EventSplitter
+from headwater.integrations.models.apis.framing import EventSplitter
 from headwater.tracing import interception
 from headwater.tracing.exchange import Reply
 from headwater.tracing.interception import Answer, Interceptor

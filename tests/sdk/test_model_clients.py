@@ -214,7 +214,7 @@ def test_the_older_httpx_is_captured_and_other_requests_are_not(events, models, 
     with httpx.Client(base_url=models.url, verify=TLS) as http:
         assert "Hi" in http.post("/v1/messages", json=body).text
         http.post("/channels/1/messages", json={"content": "not for a model"})
-        http.post("/v1/embeddings", json=body)
+        http.post("/v1/moderations", json=body)
     assert [call["output_tokens"] for call in events("llm_call")] == [20, 20]
 
 

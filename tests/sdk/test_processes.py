@@ -27,6 +27,7 @@ def test_sigterm_ends_open_work_and_then_the_process(events):
     program = events.program("""
         import os, signal, time, headwater
         with headwater.run(), headwater.tool("slow"):
+            headwater.flush()
             os.kill(os.getpid(), signal.SIGTERM)
             time.sleep(100)
     """)
@@ -73,6 +74,8 @@ def test_a_forked_child_repeats_nothing_of_its_parents(events):
         import os, sys, headwater
         with headwater.run(), headwater.tool("fork"):
             headwater.emit("step", agent="parent")
+            headwater.flush()
+            headwater.emit("plan")
             if os.fork() == 0:
                 headwater.emit("step", agent="child")
                 sys.exit()
@@ -81,7 +84,7 @@ def test_a_forked_child_repeats_nothing_of_its_parents(events):
     assert events.python(program).stderr == ""
     assert agents(events) == ["child", "parent"]
     assert len({event["event_id"] for event in events()}) == len(events())
-    assert len(events("run_end", "tool_call", "finish")) == 3
+    assert len(events("run_end", "tool_call", "finish", "plan")) == 4
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

@@ -82,6 +82,7 @@ class Transfer(Exception):
 )
 def test_how_an_exception_ends_each_span(events, error, inner, outer):
     with pytest.raises(type(error)) as raised, headwater.run(), headwater.agent("a"), headwater.tool("t"):
+        headwater.flush()  # Or so quick a tool would open no stream.
         raise error
     assert raised.value is error
     endings = [(event.get("status"), event.get("error_class")) for event in events("tool_call", "step", "run_end")]
@@ -95,6 +96,7 @@ def test_langgraphs_pause_and_handoff_are_no_error_and_no_stall(events):
 
     for error in (GraphInterrupt(), ParentCommand(Command(goto="critic"))):
         with pytest.raises(type(error)), headwater.agent("a"), headwater.tool("t", args=1):
+            headwater.flush()
             raise error
     assert [(call["status"], call["reason"]) for call in events("tool_call")] == [("ok", "paused"), ("ok", "handoff")]
     assert not any("args_hash" in event or event.get("status") == "error" for event in events())
@@ -233,6 +235,7 @@ def test_spans_can_be_opened_and_closed_from_callbacks(events):
     call = ToolCall("search", {"q": 1}, parent=turn)
     previous = activate(turn)
     headwater.emit("plan")
+    headwater.flush()
     activate(previous)
     call.close(KeyError("q"))
     turn.close()

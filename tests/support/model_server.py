@@ -1,4 +1,4 @@
-"""A scripted stand-in for model providers: OpenAI chat and Responses, and Anthropic, streamed or not.
+"""A scripted stand-in for model providers: OpenAI, Anthropic, Gemini and Bedrock, streamed or not.
 
     with ModelServer([Answer(tool_calls=[("search", {"q": "x"})]), Answer("Done.")]) as server:
         subprocess.run(command, env={**os.environ, **server.environment})
@@ -10,15 +10,30 @@ A script is a list, whose last answer repeats, or a function from a Call to an A
 import contextlib
 import itertools
 import json
+import re
 import threading
 import time
 import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
-from tests.support.model_shapes import BODIES, EVENTS
+from tests.support.model_shapes import BODIES, EVENTS, aws_frame
 
-_API_BY_LAST_SEGMENT = {"completions": "chat", "responses": "responses", "messages": "anthropic"}
+_API_BY_LAST_SEGMENT = {
+    "completions": "chat",
+    "responses": "responses",
+    "messages": "anthropic",
+    "generateContent": "gemini",
+    "streamGenerateContent": "gemini",
+    "converse": "converse",
+    "converse-stream": "converse",
+    "invoke": "invoke",
+    "invoke-with-response-stream": "invoke",
+    "embeddings": "embeddings",
+    "embedContent": "embeddings",
+    "batchEmbedContents": "embeddings",
+}
 
 
 @dataclass
@@ -38,6 +53,10 @@ class Answer:
     delay: float = 0
     chunk_delay: float = 0
     gzip: bool = False
+    cut_off: bool = False  # It ends for lack of tokens.
+    headers: dict = field(default_factory=dict)
+    body: dict | None = None  # Sent as it is, in place of all the above.
+    events: list | None = None  # Likewise for a stream. A number is a pause, in seconds.
 
 
 @dataclass
@@ -47,21 +66,32 @@ class Call:
     body: dict
     headers: dict
     answer: Answer | None = None
+    path: str = ""
 
     @property
     def model(self):
-        return self.answer.model or self.body.get("model")
+        return self.answer.model or self.body.get("model") or unquote(re.search(r"/models?/([^/:]+)", self.path)[1])
+
+    @property
+    def streamed(self):
+        return bool(self.body.get("stream")) or "stream" in self.path.lower()
 
     @property
     def messages(self):
-        given = self.body.get("messages") or self.body.get("input") or []
+        given = self.body.get("messages") or self.body.get("contents") or self.body.get("input") or []
         return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
     @property
     def system(self):
         """The system prompt's text, wherever this API keeps it."""
-        parts = [self.body.get("system"), self.body.get("instructions")]
-        parts += [message["content"] for message in self.messages if message.get("role") in ("system", "developer")]
+        google = self.body.get("systemInstruction") or self.body.get("system_instruction") or {}
+        parts = [
+            self.body.get("system"),
+            self.body.get("instructions"),
+            google.get("parts"),
+        ]
+        messages = [each for each in self.messages if isinstance(each, dict)]
+        parts += [message["content"] for message in messages if message.get("role") in ("system", "developer")]
         return "\n".join(
             part if isinstance(part, str) else "".join(block["text"] for block in part) for part in parts if part
         )
@@ -84,6 +114,14 @@ class ModelServer:
             "OPENAI_API_KEY": "test",
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "test",
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "GOOGLE_API_KEY": "test",
+            "NO_GCE_CHECK": "true",
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
         }
 
     def __enter__(self):
@@ -100,9 +138,9 @@ class ModelServer:
         names = ("input_tokens", "output_tokens", "cached_tokens")
         return {"llm_calls": len(self.calls), **{name: sum(getattr(each, name) for each in answers) for name in names}}
 
-    def _take_call(self, api, body, headers):
+    def _take_call(self, api, body, headers, path):
         with self._lock:
-            call = Call(len(self.calls) + 1, api, body, headers)
+            call = Call(len(self.calls) + 1, api, body, headers, path=path)
             self.calls.append(call)
         script = self.script
         call.answer = script(call) if callable(script) else script[min(call.number, len(script)) - 1]
@@ -125,22 +163,30 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
-        data = self.rfile.read(int(self.headers["Content-Length"]))
-        api = _API_BY_LAST_SEGMENT.get(self.path.partition("?")[0].rpartition("/")[2])
+        data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        path = self.path.partition("?")[0]
+        api = "responses" if "/responses/" in path else _API_BY_LAST_SEGMENT.get(re.split("[/:]", path)[-1])
         if api is None:
             self._send(Answer(status=404), "application/json", ['{"error": {"message": "no such route"}}'])
             return
-        call = self.server.take_call(api, json.loads(data), {key.lower(): value for key, value in self.headers.items()})
-        answer = call.answer
+        headers = {key.lower(): value for key, value in self.headers.items()}
+        call = self.server.take_call("embeddings" if "embed" in path else api, json.loads(data or "{}"), headers, path)
+        api, answer, is_aws = call.api, call.answer, path.startswith("/model/")
         time.sleep(answer.delay)
         failure = {"type": "error", "error": answer.error or {"type": "error", "message": "scripted failure"}}
         if answer.status != 200:
-            self._send(answer, "application/json", [json.dumps(failure)])
-        elif call.body.get("stream"):
-            events = [*itertools.islice(EVENTS[api](call), answer.cut_after), *([failure] if answer.error else [])]
-            self._send(answer, "text/event-stream", [_frame(api, event) for event in events])
+            self._send(answer, "application/json", [json.dumps(answer.body or failure)])
+        elif answer.events or (call.streamed and not answer.body):
+            events = answer.events or [
+                *itertools.islice(EVENTS[api](call), answer.cut_after),
+                *([failure] if answer.error else []),
+            ]
+            kind = "application/vnd.amazon.eventstream" if is_aws else "text/event-stream"
+            self._send(answer, kind, _frames(api, events, is_aws))
         else:
-            self._send(answer, "application/json", [json.dumps(BODIES[api](call))])
+            self._send(answer, "application/json", [json.dumps(answer.body or BODIES[api](call))])
+
+    do_GET = do_POST
 
     def _send(self, answer, content_type, texts):
         self.send_response(answer.status)
@@ -148,18 +194,28 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.send_header("Retry-After-Ms", "1")
         self.send_header("Connection", "close")  # So that a stopped server answers nobody.
+        for name, value in answer.headers.items():
+            self.send_header(name, value)
         if answer.gzip:
             self.send_header("Content-Encoding", "gzip")
         self.end_headers()
-        chunks = (text.encode() for text in texts)
+        chunks = (text if isinstance(text, bytes) else text.encode() for text in texts)
         for chunk in _compressed(chunks) if answer.gzip else chunks:
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
             time.sleep(answer.chunk_delay)
         self.wfile.write(b"0\r\n\r\n")
 
 
+def _frames(api, events, is_aws):
+    for event in events:
+        if isinstance(event, int | float):
+            time.sleep(event)
+        else:
+            yield aws_frame(event) if is_aws else _frame(api, event)
+
+
 def _frame(api, event):
-    name = "" if api == "chat" else f"event: {event['type']}\n"
+    name = "" if api in ("chat", "gemini") else f"event: {event['type']}\n"
     return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n"
 
 

@@ -1,7 +1,10 @@
 """One scripted answer in each provider's wire format: a whole body, and the same as a stream of events."""
 
+import base64
 import json
 import re
+import struct
+import zlib
 
 
 def _pieces(text):
@@ -14,7 +17,12 @@ def _halves(text):
 
 def _tool_uses(call):
     for index, (name, arguments) in enumerate(call.answer.tool_calls):
-        yield f"call_{call.number}_{index}", name, json.dumps(arguments)
+        yield f"call_{call.number}_{index}", name, arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _reason(answer, names):
+    """`names` are the API's for an ordinary end, a call of tools, and a lack of tokens."""
+    return names.split()[2 if answer.cut_off else bool(answer.tool_calls)]
 
 
 def chat_body(call):
@@ -37,7 +45,7 @@ def chat_body(call):
         "object": "chat.completion",
         "created": 1,
         "model": call.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if answer.tool_calls else "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": _reason(answer, "stop tool_calls length")}],
         "usage": usage,
     }
 
@@ -77,7 +85,8 @@ def responses_body(call):
         "id": f"resp_{call.number}",
         "object": "response",
         "created_at": 1,
-        "status": "completed",
+        "status": "incomplete" if answer.cut_off else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if answer.cut_off else None,
         "model": call.model,
         "output": [{**item, "status": "completed"} for item in output],
         "parallel_tool_calls": True,
@@ -118,7 +127,7 @@ def responses_events(call):
     events = [("created", {"response": {**whole, "status": "in_progress", "output": [], "usage": None}})]
     for index, item in enumerate(whole["output"]):
         events += _item_events(index, item)
-    events.append(("completed", {"response": whole}))
+    events.append((whole["status"], {"response": whole}))
     for number, (kind, fields) in enumerate(events):
         yield {"type": f"response.{kind}", "sequence_number": number, **fields}
 
@@ -134,7 +143,7 @@ def anthropic_body(call):
         "role": "assistant",
         "model": call.model,
         "content": content,
-        "stop_reason": "tool_use" if answer.tool_calls else "end_turn",
+        "stop_reason": _reason(answer, "end_turn tool_use max_tokens"),
         "stop_sequence": None,
         "usage": {
             "input_tokens": answer.input_tokens - answer.cached_tokens - answer.cache_write_tokens,
@@ -164,5 +173,128 @@ def anthropic_events(call):
     yield {"type": "message_stop"}
 
 
-BODIES = {"chat": chat_body, "responses": responses_body, "anthropic": anthropic_body}
-EVENTS = {"chat": chat_events, "responses": responses_events, "anthropic": anthropic_events}
+def gemini_body(call):
+    answer = call.answer
+    parts = [{"text": answer.text}] if answer.text else []
+    parts += [{"functionCall": {"name": name, "args": arguments}} for name, arguments in answer.tool_calls]
+    usage = {
+        "promptTokenCount": answer.input_tokens,
+        "cachedContentTokenCount": answer.cached_tokens,
+        "candidatesTokenCount": answer.output_tokens - answer.reasoning_tokens,
+        "thoughtsTokenCount": answer.reasoning_tokens,
+        "totalTokenCount": answer.input_tokens + answer.output_tokens,
+    }
+    return {
+        "candidates": [
+            {"content": {"role": "model", "parts": parts}, "finishReason": _reason(answer, "STOP STOP MAX_TOKENS")}
+        ],
+        "usageMetadata": {name: count for name, count in usage.items() if count},
+        "modelVersion": call.model,
+        "responseId": f"gemini-{call.number}",
+    }
+
+
+def gemini_events(call):
+    whole = gemini_body(call)
+    *pieces, last = _pieces(call.answer.text) or [""]
+    early = {"promptTokenCount": 1, "totalTokenCount": 1}
+    for piece in pieces:
+        yield {
+            **whole,
+            "candidates": [{"content": {"role": "model", "parts": [{"text": piece}]}}],
+            "usageMetadata": early,
+        }
+    if last:
+        whole["candidates"][0]["content"]["parts"][0]["text"] = last
+    yield whole
+
+
+def converse_body(call):
+    answer = call.answer
+    content = [{"text": answer.text}] if answer.text else []
+    for id, name, arguments in _tool_uses(call):
+        content.append({"toolUse": {"toolUseId": id, "name": name, "input": json.loads(arguments)}})
+    return {
+        "output": {"message": {"role": "assistant", "content": content}},
+        "stopReason": _reason(answer, "end_turn tool_use max_tokens"),
+        "usage": {
+            "inputTokens": answer.input_tokens - answer.cached_tokens - answer.cache_write_tokens,
+            "cacheReadInputTokens": answer.cached_tokens,
+            "cacheWriteInputTokens": answer.cache_write_tokens,
+            "outputTokens": answer.output_tokens,
+            "totalTokens": answer.input_tokens + answer.output_tokens,
+        },
+        "metrics": {"latencyMs": 1},
+    }
+
+
+def converse_events(call):
+    whole = converse_body(call)
+    yield {"messageStart": {"role": "assistant"}}
+    for index, block in enumerate(whole["output"]["message"]["content"]):
+        where = {"contentBlockIndex": index}
+        if use := block.get("toolUse"):
+            deltas = [{"toolUse": {"input": half}} for half in _halves(json.dumps(use.pop("input")))]
+            yield {"contentBlockStart": {**where, "start": block}}
+        else:
+            deltas = [{"text": piece} for piece in _pieces(block["text"])]
+        yield from ({"contentBlockDelta": {**where, "delta": delta}} for delta in deltas)
+        yield {"contentBlockStop": where}
+    yield {"messageStop": {"stopReason": whole["stopReason"]}}
+    yield {"metadata": {"usage": whole["usage"], "metrics": whole["metrics"]}}
+
+
+def invoke_events(call):
+    return map(aws_chunk, anthropic_events(call))
+
+
+def aws_chunk(event):
+    return {"chunk": {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}}
+
+
+def aws_frame(event):
+    ((kind, payload),) = event.items()
+    sort = "exception" if kind.endswith("Exception") else "event"
+    texts = {f":{sort}-type": kind, ":content-type": "application/json", ":message-type": sort}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for name, value in texts.items()
+    )
+    data = json.dumps(payload).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(data), len(headers))
+    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + data
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def embeddings_body(call):
+    tokens, vector = call.answer.input_tokens, [0.5, -0.25]
+    if call.path.startswith("/model/"):
+        return {"embedding": vector, "inputTextTokenCount": tokens}
+    if ":" in call.path:
+        return {"embeddings": [{"values": vector}], "usageMetadata": {"promptTokenCount": tokens}}
+    data = [{"object": "embedding", "index": 0, "embedding": vector}]
+    return {
+        "object": "list",
+        "data": data,
+        "model": call.model,
+        "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
+    }
+
+
+BODIES = {
+    "chat": chat_body,
+    "responses": responses_body,
+    "anthropic": anthropic_body,
+    "gemini": gemini_body,
+    "converse": converse_body,
+    "invoke": anthropic_body,
+    "embeddings": embeddings_body,
+}
+EVENTS = {
+    "chat": chat_events,
+    "responses": responses_events,
+    "anthropic": anthropic_events,
+    "gemini": gemini_events,
+    "converse": converse_events,
+    "invoke": invoke_events,
+}

@@ -1,5 +1,7 @@
 """Read what the SDK wrote to a file, in this process or in a program of the test's own."""
 
+import contextlib
+import io
 import json
 import os
 import socket
@@ -8,6 +10,7 @@ import sys
 import textwrap
 
 import headwater
+from headwater_pipeline.cli.main import main
 
 LIVE_TYPES = ("start", "tokens", "tool_start", "tool_end", "finish")
 
@@ -23,6 +26,15 @@ def unused_port():
         return probe.getsockname()[1]
 
 
+def analyze(path, *options):
+    """The report of `headwater analyze` on a file of events."""
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output:
+        main(["analyze", str(path), "--json", *map(str, options)])
+    report = json.loads(output.buffer.getvalue())
+    assert not report["rejected"]
+    return report
+
+
 class EventFile:
     def __init__(self, directory):
         self.path = directory / "events.jsonl"
@@ -36,6 +48,10 @@ class EventFile:
     def one(self, type):
         (event,) = self(type)
         return event
+
+    def report(self, *options):
+        headwater.flush(30)
+        return analyze(self.path, *options)
 
     def live(self):
         return [event["type"] for event in self(*LIVE_TYPES)]

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from headwater.core.labels import RUN_LABELS
 from headwater.core.safety import warn
 from headwater.core.settings import variable
 
@@ -21,13 +22,18 @@ class Position:
     """The run, agent and span that events are attributed to.
 
     `labels` holds the fields that each event here gets: `run_id`, `project`, `task_type`, `version`, `agent`,
-    and `parent_id`, which is this span's own id.
+    and `parent_id`, which is this span's own id. `run_labels` holds those of RUN_LABELS. All positions in a run
+    share that dictionary, so a label that is learned late reaches the spans that are open.
     """
 
     recorded = False  # On a run: whether other processes that work in it are to record their share.
+    unmet_requests: tuple[tuple["Position", dict[str, Any]], ...] = ()  # On a run: see `unknown_tools`.
 
-    def __init__(self, labels: dict[str, Any], parent: "Position | None" = None) -> None:
+    def __init__(
+        self, labels: dict[str, Any], parent: "Position | None" = None, run_labels: dict[str, str] | None = None
+    ) -> None:
         self.labels = labels
+        self.run_labels: dict[str, str] = run_labels if run_labels is not None else parent.run_labels if parent else {}
         self.parent = parent
         self.closed = False
 
@@ -43,6 +49,11 @@ class Position:
     def span_id(self) -> str | None:
         return self.labels.get("parent_id")
 
+    def learn(self, labels: dict[str, str]) -> None:
+        """Give this position's run the labels that it lacks."""
+        if self.run_id:
+            self.run_labels.update(labels | self.run_labels)
+
     def lineage(self) -> list["Position"]:
         """This position, then each one around it in this process."""
         chain = [self]
@@ -57,7 +68,7 @@ NOWHERE = Position({})
 def position_to_text(position: Position) -> str:
     # Hexadecimal is safe in a header, an environment variable and a command line alike.
     recorded = {"recorded": True} if position.lineage()[-1].recorded else {}
-    return orjson.dumps({"v": CONTEXT_VERSION, **position.labels, **recorded}).hex()
+    return orjson.dumps({"v": CONTEXT_VERSION, **position.labels, **position.run_labels, **recorded}).hex()
 
 
 def position_from_text(text: str | None) -> Position:
@@ -66,13 +77,17 @@ def position_from_text(text: str | None) -> Position:
     try:
         labels = orjson.loads(bytes.fromhex(text))
         if labels["v"] == CONTEXT_VERSION:
-            position = Position({name: labels[name] for name in _LABELS if isinstance(labels.get(name), str)})
+            position = Position(_texts(labels, _LABELS), run_labels=_texts(labels, RUN_LABELS))
             position.recorded = labels.get("recorded") is True
             return position
     except (ValueError, TypeError, KeyError):
         pass
     warn("context", "ignored a context that did not come from headwater.context() of this or an earlier release")
     return NOWHERE
+
+
+def _texts(labels: dict[str, Any], names: tuple[str, ...]) -> dict[str, str]:
+    return {name: labels[name] for name in names if isinstance(labels.get(name), str)}
 
 
 _OF_PROCESS = position_from_text(variable("context"))

@@ -10,10 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from headwater.core.labels import labels_of_process
 from headwater.core.safety import warn
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 DESTINATIONS = ("kafka", "url", "file")
+LABELS = ("project", "task_type", "version", "service", "environment", "session_id", "user_id", "tenant")
+_YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "none", "")
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,12 @@ class Destination:
 class Settings:
     destination: Destination | None
     agent: str | None
-    labels: dict[str, str]  # Project, task type and version, as far as they are known.
+    labels: dict[str, str]  # Those of LABELS that are known.
     content: bool
     max_queue_events: int
     max_queue_bytes: int
     exit_timeout: float
+    user_id_key: str | None = field(default=None, repr=False)  # What user ids are hashed with, if they are.
 
 
 def variable(name: str) -> str | None:
@@ -56,16 +60,18 @@ def load_settings(given: Mapping[str, Any]) -> Settings:
         return default
 
     chosen = _first_destination(given.get) or _first_destination(variable)
+    key = str(option("hash_user_ids"))
     return Settings(
         destination=Destination(*chosen, given.get("token") or variable("write_token"), given.get("kafka_config"))
         if chosen
         else None,
         agent=option("agent"),
-        labels={name: str(value) for name in ("project", "task_type", "version") if (value := option(name))},
-        content=str(option("content")).lower() in ("1", "true", "yes", "on"),
+        labels=labels_of_process() | {name: str(value) for name in LABELS if (value := option(name))},
+        content=str(option("content")).lower() in _YES,
         max_queue_events=int(amount("max_queue_events", 200_000)),
         max_queue_bytes=int(amount("max_queue_bytes", 32 * 2**20)),
         exit_timeout=amount("exit_timeout", 3),
+        user_id_key=None if key.lower() in _NO else "" if key.lower() in _YES else key,
     )
 
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from headwater.core import lifecycle
+from headwater.core import lifecycle, timers
+from headwater.core.labels import hashed
 from headwater.core.position import Position, current, new_id
 from headwater.core.safety import harmless, report_failure, text_of, warn
 from headwater.core.settings import Settings, load_settings, program_name
@@ -75,6 +76,10 @@ def init(
     agent: str | None = None,
     task_type: str | None = None,
     version: str | None = None,
+    service: str | None = None,
+    environment: str | None = None,
+    tenant: str | None = None,
+    hash_user_ids: bool | str | None = None,
     content: bool | None = None,
     max_queue_events: int | None = None,
     max_queue_bytes: int | None = None,
@@ -124,14 +129,7 @@ def emit_at(position: Position, type: str, fields: dict[str, Any]) -> None:
         if sender is None:
             producer.drop(producer.cannot_send)
             return
-        event = {"ts": datetime.now(UTC), "type": type, **settings().labels, **position.labels}
-        for name, value in fields.items():
-            if value is not None:
-                event[name] = value
-        if "run_id" in fields and event.get("run_id") != position.run_id and "parent_id" not in fields:
-            event.pop("parent_id", None)  # The current span belongs to another run.
-        if "agent" not in event:
-            event["agent"] = agent_at(position)
+        event = _filled(position, type, fields)
         if "event_id" not in event:
             event["event_id"] = f"{producer.id_prefix}-{next(producer.numbers)}"
         if not sender.put(encode(event)):
@@ -142,6 +140,29 @@ def emit_at(position: Position, type: str, fields: dict[str, Any]) -> None:
         producer.drop(text_of(error))
 
 
+def _filled(position: Position, type: str, fields: dict[str, Any]) -> dict[str, Any]:
+    now = settings()
+    event: dict[str, Any] = {"ts": datetime.now(UTC), "type": type}
+    if type == "score":  # Whoever grades a run has labels of their own, which must not become that run's.
+        event["project"] = position.labels.get("project") or now.labels.get("project")
+        event["run_id"] = None if fields.get("session_id") else position.run_id
+    else:
+        event |= now.labels
+        event |= position.labels
+        if fields.get("run_id") in (None, position.run_id):
+            event |= position.run_labels
+        else:  # The current span and labels belong to another run.
+            event.pop("parent_id", None)
+        if "agent" not in event:
+            event["agent"] = agent_at(position)
+    for name, value in fields.items():
+        if value is not None:
+            event[name] = value
+    if now.user_id_key is not None and "user_id" in event:
+        event["user_id"] = hashed(text_of(event["user_id"]), now.user_id_key)
+    return event
+
+
 def flush(timeout: float | None = 5.0) -> bool:
     """Block until the events emitted so far are delivered, for at most `timeout` seconds (None: no limit).
 
@@ -149,6 +170,7 @@ def flush(timeout: float | None = 5.0) -> bool:
     """
     producer = _producer
     try:
+        timers.run_due()
         emptied = _drain(float("inf") if timeout is None else timeout)
     except Exception as error:
         report_failure("flush", error)

@@ -7,13 +7,14 @@ from typing import Any
 
 import orjson
 
+from headwater.core.labels import RUN_LABELS
 from headwater.core.safety import text_of
 
 MAX_EVENT_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_NAME_LENGTH = 256
 NAME_FIELDS = frozenset(
-    ("agent", "project", "capability", "run_id", "tool", "model", "to_agent", "task_type", "version")
+    ("agent", "project", "capability", "run_id", "tool", "model", "to_agent", "task_type", "version", *RUN_LABELS)
 )
 
 _OPTIONS = orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY

@@ -10,13 +10,17 @@ from headwater.delivery import client
 from headwater.integrations import frameworks
 from headwater.tracing import propagation
 
+_TRANSPORTS = "headwater.integrations.models.transports"
 _CLIENT_HOOKS = {
-    "httpx": "headwater.integrations.models.http:hook_library",
-    "httpx2": "headwater.integrations.models.http:hook_library",
-    "httpx_aiohttp": "headwater.integrations.models.http:hook_aiohttp",
+    "aiohttp.client": f"{_TRANSPORTS}.aiohttp:hook",
+    "botocore.httpsession": f"{_TRANSPORTS}.botocore:hook",
+    "litellm.llms.custom_httpx.aiohttp_transport": f"{_TRANSPORTS}.httpx:hook_litellm",
+    "httpx": f"{_TRANSPORTS}.httpx:hook_library",
+    "httpx2": f"{_TRANSPORTS}.httpx:hook_library",
+    "httpx_aiohttp": f"{_TRANSPORTS}.httpx:hook_aiohttp",
     # The package around these loads without aiohttp.
-    "openai._vendor.httpx_aiohttp.transport": "headwater.integrations.models.http:hook_aiohttp",
-    "anthropic._vendor.httpx_aiohttp.transport": "headwater.integrations.models.http:hook_aiohttp",
+    "openai._vendor.httpx_aiohttp.transport": f"{_TRANSPORTS}.httpx:hook_aiohttp",
+    "anthropic._vendor.httpx_aiohttp.transport": f"{_TRANSPORTS}.httpx:hook_aiohttp",
 }
 
 

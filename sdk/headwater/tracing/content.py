@@ -1,5 +1,6 @@
 """Stand-ins for prompts, arguments and results: a hash and a size, and the text only when content is on."""
 
+from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -8,7 +9,7 @@ from headwater.core.safety import harmless, text_of
 from headwater.delivery import client
 from headwater.delivery.encoding import plain, short_hash
 
-MAX_CONTENT_BYTES = 32 * 1024
+MAX_CONTENT_BYTES = 96 * 1024
 BYTES_PER_TOKEN = 4
 
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
@@ -38,11 +39,13 @@ def _comparable(value: Any) -> object:
 
 
 @harmless
-def describe(name: str, value: object) -> dict[str, Any]:
+def describe(name: str, value: object, as_text: Callable[[], str] | None = None) -> dict[str, Any]:
     """The fields `<name>_hash` and `<name>_bytes`, and `<name>_text` if content is on."""
     data = canonical(value)
     fields: dict[str, Any] = {f"{name}_hash": short_hash(data), f"{name}_bytes": len(data)}
-    if client.settings().content:
+    if as_text and client.settings().content:
+        fields[f"{name}_text"] = harmless(as_text)()
+    elif client.settings().content:
         text = text_of(value).encode() if isinstance(value, str) else data
         fields[f"{name}_text"] = text[:MAX_CONTENT_BYTES].decode(errors="ignore")
     return fields

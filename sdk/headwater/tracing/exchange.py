@@ -1,13 +1,15 @@
 """One HTTP request to a model and its response, apart from any HTTP library."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from headwater.core.position import Position, current
 from headwater.core.safety import report_failure
 
-Api = Literal["chat", "responses", "anthropic"]
+Api = Literal["chat", "responses", "anthropic", "compaction", "gemini", "converse", "invoke", "embeddings"]
 
 
 class Listener(Protocol):
@@ -39,16 +41,22 @@ class Exchange:
     position: Position = field(default_factory=current)
     listeners: list[Listener] = field(default_factory=list)
     ended: bool = False
+    model: str | None = None  # The one that was asked for.
+    streamed: bool = False
+    is_retrieval: bool = False  # It only asks how a response that was begun earlier is getting on.
 
     @property
-    def streamed(self) -> bool:
-        return self.body.get("stream") is True
+    def is_replayable(self) -> bool:
+        return self.api in ("chat", "responses", "anthropic") and not self.is_retrieval
 
     @property
     def attempt(self) -> int:
-        """1 for a first try. The OpenAI and Anthropic clients number their own retries."""
+        """1 for a first try. The OpenAI, Anthropic and AWS clients number their own retries."""
         retries = self.request.headers.get("x-stainless-retry-count", "")
-        return int(retries) + 1 if retries.isdecimal() else 1
+        if retries.isdecimal():
+            return int(retries) + 1
+        found = re.search(r"attempt=(\d+)", self.request.headers.get("amz-sdk-request", ""))
+        return int(found[1]) if found else 1
 
     def tell(self, method: str, *args: Any) -> None:
         for listener in self.listeners:
@@ -56,6 +64,14 @@ class Exchange:
                 getattr(listener, method)(*args)
             except Exception as error:
                 report_failure(f"{type(listener).__name__}.{method}", error)
+
+    @contextlib.contextmanager
+    def ending_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.end(error)
+            raise
 
     def end(self, error: BaseException | None) -> None:
         if not self.ended:

@@ -108,7 +108,7 @@ def run(task_type: F) -> F: ...
 @overload
 def run(task_type: str | None = None, **fields: Any) -> Scope[Run]: ...
 def run(task_type: Any = None, **fields: Any) -> Any:
-    """One task from start to end. Takes `version`, `run_id`, `project`, `agent` and any fields for its events.
+    """One task from start to end. Takes `version`, `run_id`, `project`, `agent`, labels, and fields for its events.
 
     An exception ends the run as an error and is raised on. `run.set(score=..., reason=...)` adds to its end.
     """

@@ -172,4 +172,9 @@ def example():
     run_example("crewai_app.py")
 
 
+@scenario
+def missing_tool():
+    crew(agent("clerk", call("missing"), "Done.")).kickoff(inputs={"job": "it", "user_id": "ann", "service": "dry"})
+
+
 main()

@@ -194,7 +194,7 @@ def resumed_twice_on_one_thread():
 
 @scenario
 def resumed_by_another_process():
-    from headwater.integrations.frameworks import sessions
+    from headwater.integrations.frameworks.common import sessions
 
     graph = with_approval()
     graph.invoke(TASK, THREAD)

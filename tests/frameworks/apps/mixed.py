@@ -9,6 +9,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph_supervisor import create_supervisor
 from langgraph_swarm import create_handoff_tool, create_swarm
 from scenarios import call, main, scenario, script
@@ -73,6 +74,24 @@ async def graph_in_a_runner():
         return "asked"
 
     await Runner.run(Agent("lead", instructions=script("lead", call("consult"), "Done."), tools=[consult]), "Go.")
+
+
+@scenario
+def classic_missing_tool():
+    executor(call("missing"), "Done.").invoke({}, {"metadata": {"user_id": "ann"}})
+
+
+@scenario
+def missing_tool():
+    agent("clerk", *[call("check_stock", item="rope")] * 5, "Done.").invoke(TASK)
+
+
+@scenario
+def tool_that_only_the_graph_has():
+    bound = model.bind_tools([{"name": "other", "parameters": {}}])
+    prompt = [("system", script("clerk", call("search", query="a")))]
+    nodes = [("clerk", lambda _: {"messages": [bound.invoke(prompt)]}), ("tools", ToolNode([search]))]
+    StateGraph(MessagesState).add_sequence(nodes).add_edge(START, "clerk").compile().invoke(TASK)
 
 
 main()

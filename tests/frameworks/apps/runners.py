@@ -1,6 +1,20 @@
 import asyncio
+import sys
+from pathlib import Path
 
-from agents import Agent, FunctionTool, ModelSettings, Runner, RunState, function_tool, handoff, trace
+from agents import (
+    Agent,
+    FunctionTool,
+    ModelSettings,
+    RunConfig,
+    Runner,
+    RunState,
+    SQLiteSession,
+    function_tool,
+    handoff,
+    trace,
+)
+from agents.mcp import MCPServerStdio
 from scenarios import call, main, run_example, scenario, script
 from steering import steering
 
@@ -145,6 +159,33 @@ async def inside_its_own_turn():
 @scenario
 def example():
     run_example("openai_agents_app.py")
+
+
+@scenario
+async def mcp_tool_fails():
+    command = {"command": sys.executable, "args": [str(Path(__file__).with_name("stock_server.py"))]}
+    steps = call("count_stock", item="rope"), call("count_stock", item="tar"), "Done."
+    async with MCPServerStdio(command, client_session_timeout_seconds=120) as server:
+        await Runner.run(agent("clerk", *steps, mcp_servers=[server]), "Go.")
+
+
+@scenario
+async def missing_tool_answered():
+    config = RunConfig(tool_not_found_behavior="return_error_to_model")
+    await Runner.run(agent("clerk", call("missing"), "Done."), "Go.", run_config=config)
+
+
+@scenario
+async def missing_tool_raised():
+    await Runner.run(agent("clerk", call("missing")), "Go.")
+
+
+@scenario
+async def labelled():
+    config = RunConfig(trace_id="trace_7", trace_metadata={"tenant": "acme"})
+    options = {"run_config": config, "session": SQLiteSession("chat-1"), "context": {"user_id": "ann"}}
+    await Runner.run(newsroom(), "Go.", **options)
+    await drained(Runner.run_streamed(newsroom(), "Go.", **options))
 
 
 main()

@@ -211,4 +211,14 @@ def example():
     run_example("autogen_app.py")
 
 
+@scenario
+async def unusable_tool_calls():
+    await agent("clerk", [["missing", {}], ["search", "{not json"]]).run(task="Go.")
+
+
+@scenario
+async def labelled():
+    await newsroom().run(task=TextMessage(content="Go.", source="user", metadata={"user_id": "ann"}))
+
+
 main()

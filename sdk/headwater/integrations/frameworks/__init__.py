@@ -14,4 +14,11 @@ HOOKS: dict[str, str] = {
     "autogen_core.tools": "headwater.integrations.frameworks.autogen:hook_tools",
     "crewai": "headwater.integrations.frameworks.crewai:hook",
     "agents.run": "headwater.integrations.frameworks.openai_agents:hook",
+    "pydantic_ai.agent": "headwater.integrations.frameworks.pydantic_ai:hook_agents",
+    "pydantic_ai.tool_manager": "headwater.integrations.frameworks.pydantic_ai:hook_tools",
+    "google.adk.runners": "headwater.integrations.frameworks.google_adk:hook_runners",
+    "google.adk.agents.base_agent": "headwater.integrations.frameworks.google_adk:hook_agents",
+    "google.adk.tools.base_tool": "headwater.integrations.frameworks.google_adk:hook_tools",
+    "litellm": "headwater.integrations.frameworks.litellm:hook",
+    "mcp.client.session": "headwater.integrations.frameworks.mcp:hook",
 }

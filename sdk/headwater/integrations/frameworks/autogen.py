@@ -1,15 +1,24 @@
 """AutoGen AgentChat: teams, agents on their own, and their tools."""
 
+import json
 import re
 import weakref
 from types import ModuleType
 from typing import Any
 
+from headwater.core.labels import labels_in
 from headwater.core.position import Position, current, new_id
-from headwater.integrations.frameworks.patching import Watch, find_class, is_a, watch_methods
-from headwater.integrations.frameworks.sessions import Session
-from headwater.integrations.frameworks.tools import FrameworkTool, open_call
-from headwater.integrations.frameworks.turns import AgentTurn, Delegation, Sender, nearest, report_handoffs, route
+from headwater.integrations.frameworks.common.patching import Watch, find_class, is_a, watch_classes, watch_methods
+from headwater.integrations.frameworks.common.sessions import Session
+from headwater.integrations.frameworks.common.tools import FrameworkTool, open_call
+from headwater.integrations.frameworks.common.turns import (
+    AgentTurn,
+    Delegation,
+    Sender,
+    nearest,
+    report_handoffs,
+    route,
+)
 from headwater.tracing.outcomes import outcome
 from headwater.tracing.spans import enclosing_turn
 
@@ -28,15 +37,11 @@ _handoff_tools: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDiction
 
 
 def hook_agents(module: ModuleType) -> None:
-    watch_methods(module.BaseChatAgent, "__init__", lambda agent, /, *_, **__: _watch_agent_class(type(agent)))
-    kinds = [module.BaseChatAgent]
-    for kind in kinds:  # Those that were defined before `instrument()`.
-        kinds += kind.__subclasses__()
-        _watch_agent_class(kind)
+    watch_classes(module.BaseChatAgent, _watch_agent_class)
 
 
 def hook_teams(module: ModuleType) -> None:
-    watch_methods(module.BaseGroupChat, "run_stream", lambda team, /, *_, **__: TeamSession(team))
+    watch_methods(module.BaseGroupChat, "run_stream", lambda team, /, *_, task=None, **__: TeamSession(team, task))
     watch_methods(find_class(_PACKAGE, "ChatAgentContainer"), "handle_request", _begin_team_turn)
     manager = find_class(_PACKAGE, "BaseGroupChatManager")
     watch_methods(manager, "_signal_termination", _note_termination)
@@ -52,7 +57,13 @@ def hook_tools(module: ModuleType) -> None:
 def _watch_agent_class(kind: type) -> None:
     watch_methods(kind, "run run_stream on_messages on_messages_stream", _begin_agent)
     watch_methods(kind, "_check_and_handle_handoff", _watch_for_handoff, optional=True)
+    watch_methods(kind, "_execute_tool_call", _note_bad_arguments, optional=True)
     watch_methods(kind, "_get_input", _await_person, optional=True)
+
+
+def _labels_of(task: Any) -> dict[str, str]:
+    messages = task[-1:] if isinstance(task, list | tuple) else [task]
+    return labels_in(*(getattr(message, "metadata", None) for message in messages))
 
 
 class _Speaker(AgentTurn):
@@ -60,9 +71,9 @@ class _Speaker(AgentTurn):
 
 
 class TeamSession(Session):
-    def __init__(self, team: Any) -> None:
+    def __init__(self, team: Any, task: Any) -> None:
         is_named = getattr(team, "name", "") not in ("", *(kind.__name__ for kind in type(team).__mro__))
-        super().__init__(team.name if is_named else type(team).__name__)
+        super().__init__(team.name if is_named else type(team).__name__, labels=_labels_of(task))
         self._graph = getattr(team, "_graph", None)
         self._unheard: dict[str, list[Sender]] = {}  # In a graph: who has spoken since each node last did.
         self.speaking: dict[str, _Speaker] = {}
@@ -160,7 +171,7 @@ def _note_termination(manager: Any, /, message: Any, *_: Any, **__: Any) -> None
         session.set(reason=message.source if message.source.endswith("Termination") else None)
 
 
-def _begin_agent(agent: Any, /, *_: Any, **__: Any) -> Session | None:
+def _begin_agent(agent: Any, /, messages: Any = None, *_: Any, task: Any = None, **__: Any) -> Session | None:
     _handoff_tools.update({id(tool): tool for tool in getattr(agent, "_handoff_tools", ())})
     workbenches = getattr(agent, "_workbench", None)
     for workbench in workbenches if isinstance(workbenches, list) else ():
@@ -169,7 +180,7 @@ def _begin_agent(agent: Any, /, *_: Any, **__: Any) -> Session | None:
     turn = enclosing_turn(current())
     if isinstance(turn, AgentTurn) and turn.acting and turn.agent == agent.name:  # These methods call each other.
         return None
-    return Session.of_agent(agent.name)
+    return Session.of_agent(agent.name, labels=_labels_of(task or messages))
 
 
 def _watch_for_handoff(*_: Any, **__: Any) -> Watch:
@@ -181,6 +192,14 @@ def _watch_for_handoff(*_: Any, **__: Any) -> Watch:
             report_handoffs(session, [Sender.at(current(), None)], response.chat_message.target)
 
     return Watch(ended=ended)
+
+
+def _note_bad_arguments(tool_call: Any, *_: Any, **__: Any) -> None:
+    """They are refused before any tool is looked for."""
+    try:
+        json.loads(tool_call.arguments)
+    except ValueError:
+        FrameworkTool(tool_call.name, tool_call.arguments).close(status="error", error_class="JSONDecodeError")
 
 
 def _await_person(*_: Any, **__: Any) -> Watch | None:

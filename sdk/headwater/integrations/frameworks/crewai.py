@@ -5,11 +5,13 @@ import contextlib
 from types import ModuleType
 from typing import Any
 
+from headwater.core.labels import ids_in
 from headwater.core.position import current
-from headwater.integrations.frameworks.patching import Watch, find_class, is_a, watch_functions, watch_methods
-from headwater.integrations.frameworks.sessions import Session, keep_for_resume, take_kept
-from headwater.integrations.frameworks.tools import FrameworkTool, open_call
-from headwater.integrations.frameworks.turns import AgentTurn, Sender, nearest, route
+from headwater.integrations.frameworks.common.patching import Watch, find_class, is_a, watch_functions, watch_methods
+from headwater.integrations.frameworks.common.sessions import Session, keep_for_resume, take_kept
+from headwater.integrations.frameworks.common.tools import FrameworkTool, open_call
+from headwater.integrations.frameworks.common.turns import AgentTurn, Sender, nearest, route
+from headwater.tracing import unknown_tools
 from headwater.tracing.spans import enclosing_turn
 
 _PACKAGE = "crewai"
@@ -25,6 +27,7 @@ def hook(module: ModuleType) -> None:
     watch_methods(module.Agent, "kickoff_async", _begin_alone)
     watch_methods(find_class(_PACKAGE, "BaseAgentTool"), "_execute", _reroute_delegation)
     watch_functions(_PACKAGE, "handle_max_iterations_exceeded", _note_limit)
+    watch_functions(_PACKAGE, "handle_tool_failure", _note_unknown_tool)
     for name in ("BaseTool", "Tool"):
         watch_methods(find_class("crewai.tools.base_tool", name), "run arun", _begin_tool)
     watch_methods(find_class(_PACKAGE, "CrewStructuredTool"), "invoke ainvoke", _begin_structured_tool)
@@ -42,15 +45,15 @@ def _name_of(agent: Any) -> str:
 class CrewSession(Session):
     """Async tasks each follow the last ordinary task, and the next ordinary task follows them all."""
 
-    def __init__(self, crew: Any) -> None:
+    def __init__(self, crew: Any, inputs: Any) -> None:
         is_named = crew.name and crew.name != _UNNAMED
-        super().__init__(crew.name if is_named or not crew.agents else _name_of(crew.agents[0]))
+        super().__init__(crew.name if is_named or not crew.agents else _name_of(crew.agents[0]), labels=ids_in(inputs))
         self.branches: list[Sender] = []
 
 
-def _begin_crew(crew: Any, /, *_: Any, **__: Any) -> Session | None:
+def _begin_crew(crew: Any, /, inputs: Any = None, *_: Any, **__: Any) -> Session | None:
     # A streaming crew returns at once, and is kicked off again, not streaming, when it is read.
-    return None if getattr(crew, "stream", False) else CrewSession(crew)
+    return None if getattr(crew, "stream", False) else CrewSession(crew, inputs)
 
 
 def _begin_task(task: Any, /, agent: Any = None, *_: Any, **__: Any) -> Watch | Session | None:
@@ -111,17 +114,23 @@ def _note_limit(*_: Any, **__: Any) -> None:
         session.limit = "max_iterations"
 
 
+def _note_unknown_tool(failure: Any, *, tool_name: str, tool_args: Any = None, **_: Any) -> None:
+    """A model that writes its actions as text asks for tools where the request does not show it."""
+    if failure.reason == unknown_tools.ERROR_CLASS:
+        FrameworkTool(tool_name, tool_args).close(status="error", error_class=unknown_tools.ERROR_CLASS)
+
+
 class FlowSession(Session):
     relays = True
 
 
-def _begin_flow(flow: Any, /, *_: Any, **__: Any) -> Watch | None:
+def _begin_flow(flow: Any, /, inputs: Any = None, *_: Any, **__: Any) -> Watch | None:
     # CrewAI runs its own executors and memory as flows too.
     if type(flow).__module__.startswith("crewai.") or getattr(flow, "stream", False):
         return None
     pending = getattr(flow, "pending_feedback", None)
     run_id, senders = (pending and take_kept(f"{_PACKAGE}:{pending.flow_id}")) or (None, [])
-    session = FlowSession(type(flow).__name__, run_id=run_id)
+    session = FlowSession(type(flow).__name__, run_id=run_id, labels=ids_in(inputs))
     if pending:
         session.senders = senders
         session.resume(_REQUEST)

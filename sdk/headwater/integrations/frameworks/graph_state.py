@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from headwater.core.safety import harmless
-from headwater.integrations.frameworks.patching import is_a
-from headwater.integrations.frameworks.turns import Sender
+from headwater.integrations.frameworks.common.patching import is_a
+from headwater.integrations.frameworks.common.turns import Sender
 
 START = "__start__"
 _SENDS = "__pregel_tasks"

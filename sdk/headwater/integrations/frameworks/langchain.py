@@ -3,14 +3,16 @@
 from types import ModuleType
 from typing import Any
 
+from headwater.core.labels import labels_in
 from headwater.core.position import current
 from headwater.delivery import client
-from headwater.integrations.frameworks.langgraph import NodeTurn
-from headwater.integrations.frameworks.patching import Watch, find_class, is_a, watch_methods
-from headwater.integrations.frameworks.sessions import Session
-from headwater.integrations.frameworks.tools import FrameworkTool, open_call
-from headwater.integrations.frameworks.turns import AgentTurn, name_from_caller, nearest
-from headwater.tracing.spans import enclosing_turn
+from headwater.integrations.frameworks.common.patching import Watch, find_class, is_a, watch_methods
+from headwater.integrations.frameworks.common.sessions import Session
+from headwater.integrations.frameworks.common.tools import FrameworkTool, open_call
+from headwater.integrations.frameworks.common.turns import AgentTurn, name_from_caller, nearest
+from headwater.integrations.frameworks.langgraph import NodeTurn, labels_of_config
+from headwater.tracing import unknown_tools
+from headwater.tracing.spans import UNSET, enclosing_turn
 
 _HANDOFF_METADATA = "__handoff_destination"  # On the tools of langgraph-supervisor and langgraph-swarm.
 
@@ -38,6 +40,10 @@ def hook_executor(module: ModuleType) -> None:
 def _begin_tool(tool: Any, /, tool_input: Any, *_: Any, tool_call_id: str | None = None, **__: Any) -> Watch | None:
     if _HANDOFF_METADATA in (tool.metadata or {}) or open_call(tool.name):
         return None
+    if is_a(tool, "InvalidTool"):  # What the classic executor runs in place of a tool that it lacks.
+        missing = FrameworkTool(tool_input["requested_tool_name"], UNSET)
+        missing.reports_failure(unknown_tools.ERROR_CLASS)
+        return Watch(missing, missing.finish)
     # `run` turns some exceptions into messages, so results and errors are taken from beneath it.
     watch_methods(type(tool), "_run _arun", _begin_tool_body)
     if isinstance(tool_input, dict) and hasattr(tool, "_filter_injected_args"):
@@ -87,12 +93,14 @@ def _begin_chain(chain: Any, /, input: Any = None, config: Any = None, *_: Any, 
         return None
     name = (config or {}).get("run_name") or chain.name
     if name is None and position.run_id:
+        position.learn(labels_of_config(config))
         return None
-    return Session.of_agent(name or client.agent_at(position), acting=False)
+    return Session.of_agent(name or client.agent_at(position), acting=False, labels=labels_of_config(config))
 
 
-def _begin_executor(executor: Any, /, *_: Any, **__: Any) -> Session:
-    return Session.of_agent(executor.name or name_from_caller())
+def _begin_executor(executor: Any, /, *_: Any, run_manager: Any = None, **__: Any) -> Session:
+    labels = labels_in(getattr(run_manager, "metadata", None), executor.metadata)
+    return Session.of_agent(executor.name or name_from_caller(), labels=labels)
 
 
 def _watch_executor_limit(*_: Any, **__: Any) -> Watch:

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from headwater.core.labels import ids_in, labels_in
 from headwater.core.position import Position
 from headwater.core.safety import harmless
 from headwater.delivery.encoding import short_hash
 from headwater.integrations.frameworks import graph_state
+from headwater.integrations.frameworks.common.patching import Watch, find_class, is_a, watch_functions, watch_methods
+from headwater.integrations.frameworks.common.sessions import Session, keep_for_resume, take_kept
+from headwater.integrations.frameworks.common.turns import AgentTurn, Sender, name_from_caller, nearest, route
 from headwater.integrations.frameworks.graph_state import START, Inbox
-from headwater.integrations.frameworks.patching import Watch, find_class, is_a, watch_functions, watch_methods
-from headwater.integrations.frameworks.sessions import Session, keep_for_resume, take_kept
-from headwater.integrations.frameworks.turns import AgentTurn, Sender, name_from_caller, nearest, route
 from headwater.tracing import interception
 from headwater.tracing.outcomes import steering_reason
 
@@ -23,9 +24,25 @@ _REQUEST = "interrupt"  # A run has one pause at a time, so its id can be the sa
 
 
 def hook(module: ModuleType) -> None:
-    watch_methods(module.Pregel, "stream astream", lambda graph, /, *_, **__: GraphSession(graph))
+    watch_methods(module.Pregel, "stream astream", _begin_graph)
     watch_methods(find_class("langgraph", "PregelLoop"), "_first", _watch_first_step)
     watch_functions("langgraph", "run_with_retry arun_with_retry", _begin_task)
+
+
+def _begin_graph(
+    graph: Any, /, input: Any = None, config: Any = None, *_: Any, context: Any = None, **__: Any
+) -> Session:
+    return GraphSession(graph, labels_of_config(config, graph.config, context=context))
+
+
+def labels_of_config(*configs: Any, context: Any = None) -> dict[str, str]:
+    """From LangChain's configurations, and the context of a graph. An earlier one wins."""
+    configs = tuple(filter(None, configs))
+    return labels_in(
+        *(config.get(part) for config in configs for part in ("metadata", "configurable")),
+        ids_in(context),
+        *({"app_run_id": config.get("run_id")} for config in configs),
+    )
 
 
 def _is_prebuilt_agent(graph: Any) -> bool:
@@ -37,7 +54,7 @@ def _is_prebuilt_agent(graph: Any) -> bool:
 class GraphSession(Session):
     """Its run begins once the checkpoint is loaded, since that says whether this is a paused run going on."""
 
-    def __init__(self, graph: Any) -> None:
+    def __init__(self, graph: Any, labels: dict[str, str]) -> None:
         self.graph = graph
         self.is_one_agent = _is_prebuilt_agent(graph)
         self.inbox = Inbox()
@@ -48,7 +65,7 @@ class GraphSession(Session):
         self._caller = name_from_caller()
         name = graph.name if graph.name != _UNNAMED else None
         first_node = next((node for node in graph.nodes if node != START), _UNNAMED)
-        super().__init__(name or (self._caller if self.is_one_agent else first_node), started=False)
+        super().__init__(name or (self._caller if self.is_one_agent else first_node), started=False, labels=labels)
 
     def begin(self, loop: Any = None) -> None:
         if self._begun:

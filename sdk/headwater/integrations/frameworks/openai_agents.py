@@ -6,13 +6,21 @@ import json
 from types import ModuleType
 from typing import Any
 
+from headwater.core.labels import ids_in, labels_in
 from headwater.core.position import activate, current
 from headwater.delivery import client
 from headwater.integrations.frameworks import openai_agents_tools
-from headwater.integrations.frameworks.patching import Watch, find_class, is_a, watch_functions, watch_methods, watched
-from headwater.integrations.frameworks.sessions import Session, keep_for_resume, take_kept
-from headwater.integrations.frameworks.tools import FrameworkTool, open_call
-from headwater.integrations.frameworks.turns import Delegation, nearest, route
+from headwater.integrations.frameworks.common.patching import (
+    Watch,
+    find_class,
+    is_a,
+    watch_functions,
+    watch_methods,
+    watched,
+)
+from headwater.integrations.frameworks.common.sessions import Session, keep_for_resume, take_kept
+from headwater.integrations.frameworks.common.tools import FrameworkTool, open_call
+from headwater.integrations.frameworks.common.turns import Delegation, nearest, route
 
 _PACKAGE = "agents"
 _INVOKER = "_FailureHandlingFunctionToolInvoker"
@@ -33,11 +41,23 @@ def hook(module: ModuleType) -> None:
         watch_methods(find_class(_PACKAGE, name), "__exit__", _exit_trace)
 
 
+def _labels_of_run(options: dict[str, Any]) -> dict[str, str]:
+    config = getattr(options.get("run_config"), "__dict__", options.get("run_config")) or {}
+    context = options.get("context") or getattr(options.get("context_wrapper"), "context", None)
+    return labels_in(
+        config.get("trace_metadata"),
+        {"session_id": config.get("group_id"), "app_run_id": config.get("trace_id")},
+        {"session_id": getattr(options.get("session"), "__dict__", {}).get("session_id")},
+        {"session_id": options.get("conversation_id")},
+        ids_in(context),
+    )
+
+
 class RunnerSession(Session):
-    def __init__(self, agent: Any, state: Any) -> None:
+    def __init__(self, agent: Any, state: Any, options: dict[str, Any]) -> None:
         requests = state.get_interruptions() if is_a(state, "RunState") else []
         kept = [take_kept(f"{_PACKAGE}:{request.call_id}") for request in requests]
-        super().__init__(agent.name, run_id=next(filter(None, kept), None))
+        super().__init__(agent.name, run_id=next(filter(None, kept), None), labels=_labels_of_run(options))
         for request in requests:
             decision = state._context.get_approval_status(request.name, request.call_id, existing_pending=request)
             if decision is not None:
@@ -50,13 +70,14 @@ class RunnerSession(Session):
         self.close(error)
 
 
-def _begin_run(_runner: Any, /, starting_agent: Any, input: Any, **_: Any) -> Watch:
-    session = RunnerSession(starting_agent, input)
+def _begin_run(_runner: Any, /, starting_agent: Any, input: Any, **options: Any) -> Watch:
+    session = RunnerSession(starting_agent, input, options)
     return Watch(session, session.finish)
 
 
 def _begin_streamed_run(*, streamed_result: Any, starting_agent: Any, **options: Any) -> Watch:
-    session = RunnerSession(starting_agent, options.get("run_state") if options.get("is_resumed_state") else None)
+    state = options.get("run_state") if options.get("is_resumed_state") else None
+    session = RunnerSession(starting_agent, state, options)
 
     def ended(_result: Any, error: BaseException | None) -> None:
         session.finish(streamed_result, error or getattr(streamed_result, "_stored_exception", None))
@@ -153,7 +174,8 @@ class _Workflow(Session):
     """The application's own `with trace(...)`, which is how it says that several calls are one task."""
 
     def __init__(self, trace: Any) -> None:
-        super().__init__(trace.name if is_a(trace, "TraceImpl") else client.agent_at(current()))
+        labels = labels_in(getattr(trace, "metadata", None), {"session_id": getattr(trace, "group_id", None)})
+        super().__init__(trace.name if is_a(trace, "TraceImpl") else client.agent_at(current()), labels=labels)
         self.trace = trace
         self.previous = activate(self)
 

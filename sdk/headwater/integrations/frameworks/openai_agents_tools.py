@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from headwater.core.safety import report_failure
-from headwater.integrations.frameworks.patching import (
+from headwater.integrations.frameworks.common.patching import (
     Begin,
     Watch,
     find_class,
@@ -17,7 +17,7 @@ from headwater.integrations.frameworks.patching import (
     watch_methods,
     watched,
 )
-from headwater.integrations.frameworks.tools import FrameworkTool
+from headwater.integrations.frameworks.common.tools import FrameworkTool
 from headwater.tracing import interception
 
 _PACKAGE = "agents"

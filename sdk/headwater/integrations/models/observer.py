@@ -1,131 +1,181 @@
 """Turn one exchange with a model into its `llm_call` and, if it is streamed, live events."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
-import orjson
-
+from headwater.core.position import Position
 from headwater.core.safety import harmless
 from headwater.delivery import client
-from headwater.integrations.models.failures import provider_failure, transport_failure
-from headwater.integrations.models.requests import configuration_of, conversation_of, provider_of
-from headwater.integrations.models.responses import READERS
-from headwater.integrations.models.sse import EventSplitter
-from headwater.tracing.content import BYTES_PER_TOKEN, MAX_CONTENT_BYTES, describe
+from headwater.integrations.models import background, requests, review, transcripts
+from headwater.integrations.models.apis.reader import THINKING, Reader
+from headwater.integrations.models.lone_calls import LoneCall
+from headwater.integrations.models.response import Response
+from headwater.integrations.models.routes import recognise
+from headwater.tracing import feedback, unknown_tools
+from headwater.tracing.content import BYTES_PER_TOKEN, describe
 from headwater.tracing.exchange import Exchange
-from headwater.tracing.spans import Run, Span, enclosing_turn
+from headwater.tracing.spans import ModelFunction, Run, Span, enclosing_turn
 from headwater.tracing.streams import Activity, excuse_silence
 
-MAX_BODY_BYTES = 16 * 2**20
+
+@harmless
+def begin_exchange(request: Any, *, can_answer: bool = False) -> Exchange | None:
+    """Watch this request, if it is to a model. `can_answer` says that the interceptors will be asked about it."""
+    exchange = recognise(request)
+    if exchange is None:
+        return None
+    # `headwater.model` is how a call that cannot be replayed is made so, and that has an event of its own.
+    is_marked = any(isinstance(each, ModelFunction) for each in exchange.position.lineage())
+    if is_marked and not (can_answer and exchange.is_replayable):
+        return None
+    _observe(exchange)
+    return exchange
+
+
+@harmless
+def _observe(exchange: Exchange) -> None:
+    """Guarded by itself, so that interceptors are asked even if this fails."""
+    if exchange.is_retrieval:
+        exchange.listeners.append(background.Retrieval(exchange, lambda found: ModelCall(exchange).finish_later(found)))
+    else:
+        exchange.listeners.append(ModelCall(exchange))
 
 
 class ModelCall(Span):
     event_type = "llm_call"
 
     def __init__(self, exchange: Exchange) -> None:
-        position = exchange.position
-        self._configuration = configuration_of(exchange.body)
-        self._requested = exchange.body.get("model")
-        self._turn = enclosing_turn(position)
-        self._reader = READERS[exchange.api]()
-        self._status = 0
-        self._splitter: EventSplitter | None = None
-        self._body = bytearray()
-        self._output = ""
-        fields = {
-            "provider": provider_of(exchange),
+        position, body = exchange.position, exchange.body
+        self._body, self._requested, self._around = body, exchange.model, position
+        self._response = Response(exchange, self._on_event)
+        self._is_background = body.get("background") is True or exchange.is_retrieval
+        self._operation = exchange.api if exchange.api in ("embeddings", "compaction") else None
+        fields: dict[str, Any] = {
+            "provider": requests.provider_of(exchange),
             "attempt": exchange.attempt,
-            "prompt_version": self._configuration["prompt_version"],
-            **(describe("prompt", conversation_of(exchange.body)) or {}),
+            "operation": self._operation,
         }
+        self._configuration = None  # Only a call that an agent's answer comes from has one.
+        if body:
+            as_text = None if self._operation else functools.partial(transcripts.prompt_text, body)
+            fields |= describe("prompt", requests.conversation_of(body), as_text) or {}
+        if body and not self._operation:
+            self._configuration = requests.configuration_of(body, client.agent_at(position), position.run_id)
+            fields["prompt_version"] = self._configuration["prompt_version"]
+            unknown_tools.report(position.lineage()[-1], position.agent)
+        self._labels = requests.labels_of(body)
+        position.learn(self._labels)
+        self._own_run: LoneCall | None = None
         # Streams are told apart by run. Without one, concurrent calls would pass for a spike and hide a hang.
-        self._own_run = None
-        if exchange.streamed and position.run_id is None:
-            position = self._own_run = Run(client.settings().labels.get("task_type", "model_call"), parent=position)
+        if exchange.streamed or not (position.span_id or self._is_background):
+            position = self._in_a_run(position, fields)
         super().__init__(position, {}, fields)
+        self.run_labels = position.run_labels if self.run_id else self._labels | position.run_labels
         self._activity = Activity(self) if exchange.streamed else excuse_silence(self, "model")
-        self._streamed = exchange.streamed
+        self._hosted_tool: Activity | None = None
+
+    def _in_a_run(self, position: Position, fields: dict[str, Any]) -> Position:
+        if position.run_id is None:
+            task_type = "embeddings" if self._operation == "embeddings" else "model_call"
+            self._own_run = LoneCall.of(position, task_type, fields.get("prompt_hash"), fields["attempt"], self._labels)
+        return self._own_run or position
 
     def on_response(self, status: int, headers: Mapping[str, str]) -> None:
-        self._status = status
-        kind = headers.get("content-type", "").lower()
-        # Some compatible servers label a stream as plain text, and some answer a streamed request whole.
-        if "event-stream" in kind or (self._streamed and status < 300 and not kind.startswith("application/json")):
-            self._splitter = EventSplitter()
+        self._response.begin(status, headers)
 
     def on_chunk(self, data: bytes) -> None:
-        if self.closed:
-            return
-        if self._splitter is None:
-            if len(self._body) < MAX_BODY_BYTES:
-                self._body += data
-            return
-        for event in self._splitter.feed(data):
-            self._read_event(event)
-        if self._reader.done or self._reader.error:  # The client may stop reading here.
-            self._end(None)
+        if not self.closed:
+            self._response.feed(data)
+            if self._response.reader.done or self._response.reader.error:  # The client may stop reading here.
+                self._end(None)
 
     def on_end(self, error: BaseException | None) -> None:
-        if self.closed:
-            return
-        if self._splitter is None:
-            self._read_body()
-        elif error is None:
-            self.on_chunk(b"\n\n")  # The last event may lack its blank line.
-        self._end(error)
+        if not self.closed:
+            self._response.end(error)
+            self._end(error)
 
-    @harmless
-    def _read_event(self, data: bytes) -> None:
-        if data == b"[DONE]":
-            self._reader.done = True
-        elif data.startswith(b"{") and (output := self._reader.read_event(orjson.loads(data))):
+    def _on_event(self, output: str) -> None:
+        if output:
             self.fields.setdefault("ttft_ms", self.elapsed_ms())
-            if len(self._output) < MAX_CONTENT_BYTES:
-                self._output += output
-            if self._activity:
-                self._activity.tokens(max(1, len(output) / BYTES_PER_TOKEN))
-
-    @harmless
-    def _read_body(self) -> None:
-        try:
-            body = orjson.loads(self._body)
-        except ValueError:
+        work = self._response.reader.hidden_work
+        if self._activity is None or not (output or work):  # A ping is neither.
             return
-        finally:
-            self._body = bytearray()
-        if isinstance(body, dict):
-            self._output = self._reader.read_body(body)
-            if self._status >= 400:
-                self._reader.error = self._reader.error or body
+        if self._hosted_tool and self._hosted_tool.tool != work:
+            self._hosted_tool.close()
+            self._hosted_tool = None
+        if output:
+            self._activity.tokens(max(1, len(output) / BYTES_PER_TOKEN))
+        if work == THINKING:
+            self._activity.think()
+        elif work and self._hosted_tool is None:
+            self._hosted_tool = Activity(self, work)
 
     def _end(self, error: BaseException | None) -> None:
+        for activity in filter(None, (self._hosted_tool, self._activity)):
+            activity.close()
+        self._activity = None
+        response, self.closed = self._response, True
+        reader = response.reader
+        if self._is_background and reader.response_id and not (reader.done or reader.error):
+            self._body = {name: value for name, value in self._body.items() if name in ("tools", "text", "prompt")}
+            background.expect(reader.response_id, self.finish_later)
+        # The client follows a redirect with a new request, which is the call.
+        elif not 300 <= response.status < 400:
+            self._conclude(response, response.verdict(error))
+            return
+        if self._own_run:
+            self._own_run.close()
+
+    def finish_later(self, response: Response) -> None:
+        """For a response that was made in the background."""
         if self._activity:
             self._activity.close()
-        ending = self._verdict(error)
-        reader = self._reader
-        if 300 <= self._status < 400:  # The client follows a redirect with a new request, which is the call.
-            self.closed, ending = True, {}
-        if self._turn:
-            # A failed call knows only the name it asked for, which would look like a change of model.
-            answered = 200 <= self._status < 300 and ending.get("status") != "error"
-            model = (reader.model or self._requested) if answered else None
-            self._turn.note_model_call({**self._configuration, "model": model})
-        if self._output:
-            self.set(**describe("response", self._output) or {})
-        self.set(model=reader.model or self._requested, response_id=reader.response_id, **reader.tokens())
-        self.close(**ending)
-        if self._own_run:
-            self._own_run.close(**ending)
+        self._own_run = None
+        if not self.run_id and not self._around.span_id:
+            run = self._in_a_run(self._around, self.fields)
+            self.labels = {**run.labels, "parent_id": self.span_id}
+            self.run_labels, self._parent_id = run.run_labels, run.span_id
+        self._conclude(response, response.verdict(None))
 
-    def _verdict(self, error: BaseException | None) -> dict[str, Any]:
-        reader = self._reader
-        if self._status >= 400 or reader.error:
-            return provider_failure(self._status, reader.error)
-        if error is not None:
-            return transport_failure(error)
-        if self._splitter and not (reader.done or reader.finish_reason):
-            return {"status": "error", "error_class": "incomplete_stream", "detail": "the stream ended early"}
-        return {"status": "ok", "reason": reader.finish_reason}
+    def _conclude(self, response: Response, ending: dict[str, Any]) -> None:
+        reader = response.reader
+        model = reader.model or self._requested
+        answered = 200 <= response.status < 300 and ending.get("status") != "error"
+        self.set(model=model, response_id=reader.response_id, **response.charges())
+        if self._is_background and reader.response_id:
+            background.expect(reader.response_id, None)
+            self.set(event_id=f"response-{reader.response_id}")
+        if not self._operation and (substance := reader.answer.substance):
+            self.set(**describe("response", substance, lambda: transcripts.response_text(reader.answer)) or {})
+        if self._configuration:
+            if turn := enclosing_turn(self._around):
+                # A failed call knows only the name it asked for, which would look like a change of model.
+                turn.note_model_call({**self._configuration, "model": model if answered else None})
+            if answered and reader.finish_reason:
+                self._review(reader)
+        self.closed = False
+        self.close(**ending)
+        for call in reader.side_calls():
+            self.emit("llm_call", provider=self.fields["provider"], status="ok", **call)
+        self._body = {}
+        if self._own_run:
+            self._own_run.end(ending)
+
+    @harmless
+    def _review(self, reader: Reader) -> None:
+        run = self.lineage()[-1]
+        self.flags += review.flags_of(self._body, reader) + feedback.own_flags(reader.answer.text)
+        if isinstance(run, Run):
+            run.lost_answer = review.is_lost(reader, self.flags)
+        # Every agent that is shown the user's message would count it again.
+        if not (isinstance(run, Run) and run.has_upset_user) and (found := review.flags_of_user(self._body)):
+            self.flags += found
+            if isinstance(run, Run):
+                run.has_upset_user = True
+        if self._own_run is None:
+            for call in review.calls_of_unknown_tools(self._body, reader):
+                unknown_tools.expect(self._around, call.name, call.arguments)
 
     def _ending(self, error: BaseException | None) -> dict[str, Any]:
         return {}  # The verdict has said it all.

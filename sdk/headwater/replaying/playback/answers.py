@@ -5,8 +5,8 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from headwater.integrations.models.apis import READERS
 from headwater.integrations.models.requests import conversation_of
-from headwater.integrations.models.responses import READERS
 from headwater.replaying.format.calls import Call
 from headwater.replaying.format.classes import fill
 from headwater.replaying.format.errors import ContextOverflow

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headwater.core.position import Position, current
-from headwater.integrations.frameworks.patching import Watch
+from headwater.integrations.frameworks.common.patching import Watch
 from headwater.tracing import interception
 from headwater.tracing.interception import Answer
 from headwater.tracing.spans import ToolCall

@@ -6,13 +6,15 @@ from typing import Any, Self
 
 from headwater.core.position import Position, current
 from headwater.delivery import client
-from headwater.integrations.frameworks.tools import FrameworkTool
-from headwater.integrations.frameworks.turns import AgentTurn, Delegation, Sender, report_handoffs
+from headwater.integrations.frameworks.common.tools import FrameworkTool
+from headwater.integrations.frameworks.common.turns import AgentTurn, Delegation, Sender, report_handoffs
 from headwater.tracing.spans import Run, Span, ToolCall, Turn
 
 MAX_PAUSED = 10_000
 _LIMIT_BY_ERROR = {
     "GraphRecursionError": "recursion_limit",
+    "LlmCallsLimitExceededError": "call_limit",
+    "UsageLimitExceeded": "usage_limit",
     "MaxTurnsExceeded": "max_turns",
     "ModelCallLimitExceededError": "call_limit",
     "ToolCallLimitExceededError": "call_limit",
@@ -38,8 +40,12 @@ class Session(Span):
 
     relays = False  # Whether sessions called from this one pass work to each other, as the steps of a flow do.
 
-    def __init__(self, name: str, *, run_id: str | None = None, started: bool = True) -> None:
+    def __init__(
+        self, name: str, *, run_id: str | None = None, started: bool = True, labels: dict[str, str] | None = None
+    ) -> None:
+        """`labels` are those that the framework was given. They yield to those that the caller has."""
         self._outer = outer = current()
+        self._found_labels = labels or {}
         super().__init__(outer, {}, {})
         self.name = name
         self.turn: AgentTurn | None = None  # Closed with the session.
@@ -54,12 +60,14 @@ class Session(Span):
         self._session_around = next((each for each in around if isinstance(each, Session)), None)
         self.senders = self._take_work()
         self._stand_at(outer)
+        if self._is_inside_run:
+            self.learn(self._found_labels)
         if started:
             self.start(run_id)
 
     @classmethod
-    def of_agent(cls, agent: str, *, acting: bool = True) -> Self:
-        session = cls(agent)
+    def of_agent(cls, agent: str, *, acting: bool = True, labels: dict[str, str] | None = None) -> Self:
+        session = cls(agent, labels=labels)
         session.become_turn(agent, acting=acting)
         return session
 
@@ -67,7 +75,10 @@ class Session(Span):
         """Open the run, unless there is one. Give a paused run's id to take it up again."""
         if self._run is None and not self._is_inside_run:
             task_type = client.settings().labels.get("task_type", self.name)
-            self._run = Run(task_type, run_id=run_id, agent=self._outer.agent or self.name, parent=self._outer)
+            outer = self._outer
+            # A run that has ended may have been someone else's.
+            labels: dict[str, Any] = self._found_labels | ({} if outer.run_id else outer.run_labels)
+            self._run = Run(task_type, run_id=run_id, agent=outer.agent or self.name, parent=outer, **labels)
             self._stand_at(self._run)
 
     def begin_turn(self, agent: str, *, acting: bool = True) -> Position:
@@ -103,6 +114,7 @@ class Session(Span):
 
     def _stand_at(self, position: Position) -> None:
         self.labels, self.parent = dict(position.labels), position if position.labels else None
+        self.run_labels = position.run_labels
         if position is self.host and isinstance(position, AgentTurn) and not position.acting:
             # That turn may never be reported, so nothing can name it as a parent.
             self.labels["parent_id"] = position.parent and position.parent.span_id

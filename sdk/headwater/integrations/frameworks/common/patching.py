@@ -105,6 +105,15 @@ def watch_methods(kind: type | None, names: str, begin: Begin, *, optional: bool
             setattr(owner, name, wrapper if function is method else rewrap(wrapper))
 
 
+def watch_classes(base: type, watch: Callable[[type], None]) -> None:
+    """Call `watch` with each subclass that there is now, and with a later one when an instance of it is made."""
+    watch_methods(base, "__init__", lambda instance, /, *_, **__: watch(type(instance)))
+    kinds = [base]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+        watch(kind)
+
+
 def is_watched(kind: type | None, method: str) -> bool:
     return hasattr(getattr(kind, method, None), _MARK)
 

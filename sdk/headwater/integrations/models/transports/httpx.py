@@ -1,4 +1,4 @@
-"""Wrap the transports of httpx and httpx2. The application gets the same bytes, at the same time."""
+"""Wrap the transports of httpx and httpx2."""
 
 import asyncio
 import contextlib
@@ -6,16 +6,18 @@ import functools
 import sys
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
 from headwater.core.safety import harmless
-from headwater.integrations.models.observer import ModelCall
-from headwater.integrations.models.routes import recognise
+from headwater.integrations.models.observer import begin_exchange
 from headwater.tracing import interception
 from headwater.tracing.exchange import Exchange, Reply
 
 _HOOKED = "_headwater_hooked"
+# Set while a transport passes a call on to another, or to aiohttp.
+is_watched_above: ContextVar[bool] = ContextVar("headwater_watched_above", default=False)
 
 
 def hook_library(library: ModuleType) -> None:
@@ -27,16 +29,20 @@ def hook_aiohttp(module: ModuleType) -> None:
     _hook_async(module.AiohttpTransport)
 
 
+def hook_litellm(module: ModuleType) -> None:
+    _hook_async(module.LiteLLMAiohttpTransport)
+
+
 def _hook_sync(transport: Any) -> None:
     send = transport.handle_request
 
     @functools.wraps(send)
     def handle_request(self: object, request: Any) -> Any:
-        exchange = _begin(request)
+        exchange = begin_exchange(request, can_answer=True)
         if exchange is None:
             return send(self, request)
-        with _ending_on_error(exchange):
-            reply = interception.ask_model_call(exchange)
+        with exchange.ending_on_error():
+            reply = interception.ask_model_call(exchange) if exchange.is_replayable else None
             response = _response_from(reply, request) if reply else send(self, request)
         _watch(exchange, response)
         return response
@@ -49,11 +55,11 @@ def _hook_async(transport: Any) -> None:
 
     @functools.wraps(send)
     async def handle_async_request(self: object, request: Any) -> Any:
-        exchange = _begin(request)
+        exchange = None if is_watched_above.get() else begin_exchange(request, can_answer=True)
         if exchange is None:
             return await send(self, request)
-        with _ending_on_error(exchange):
-            reply = interception.ask_model_call(exchange)
+        with exchange.ending_on_error(), _watched_here():
+            reply = interception.ask_model_call(exchange) if exchange.is_replayable else None
             response = _response_from(reply, request) if reply else await send(self, request)
         _watch(exchange, response)
         return response
@@ -67,27 +73,13 @@ def _replace(transport: type, method: str, wrapper: object) -> None:
         setattr(transport, method, wrapper)
 
 
-@harmless
-def _begin(request: Any) -> Exchange | None:
-    exchange = recognise(request)
-    if exchange is not None:
-        _observe(exchange)
-    return exchange
-
-
-@harmless
-def _observe(exchange: Exchange) -> None:
-    """Guarded by itself, so that interceptors are asked even if this fails."""
-    exchange.listeners.append(ModelCall(exchange))
-
-
 @contextlib.contextmanager
-def _ending_on_error(exchange: Exchange) -> Iterator[None]:
+def _watched_here() -> Iterator[None]:
+    is_watched_above.set(True)
     try:
         yield
-    except BaseException as error:
-        exchange.end(error)
-        raise
+    finally:
+        is_watched_above.set(False)
 
 
 def library_of(request: Any) -> ModuleType:
@@ -143,14 +135,14 @@ class _Tee:
         self._stream, self._exchange, self._decoder = stream, exchange, decoder
 
     def __iter__(self) -> Iterator[bytes]:
-        with _ending_on_error(self._exchange):
+        with self._exchange.ending_on_error():
             for chunk in self._stream:
                 self._copy(chunk)
                 yield chunk
         self._complete()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with _ending_on_error(self._exchange):
+        with self._exchange.ending_on_error():
             async for chunk in self._stream:
                 self._copy(chunk)
                 yield chunk

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from headwater.core.position import Position, current, new_id
 from headwater.delivery import client
 from headwater.delivery.encoding import short_hash
-from headwater.integrations.frameworks.tools import FrameworkTool
+from headwater.integrations.frameworks.common.tools import FrameworkTool
 from headwater.tracing import interception
 from headwater.tracing.content import BYTES_PER_TOKEN, canonical, describe
 from headwater.tracing.spans import Span, Turn
@@ -106,6 +106,10 @@ class AgentTurn(Turn):
             if isinstance(around, FrameworkTool) and around.agent != self.agent:
                 around.become_handoff()
                 break
+
+    @property
+    def has_event(self) -> bool:
+        return self.acting
 
     def outgoing(self) -> list[Sender]:
         if self.acting:

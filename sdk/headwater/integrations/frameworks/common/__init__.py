@@ -1,0 +1,1 @@
+"""What the hooks of all frameworks are built from."""
