@@ -70,7 +70,8 @@ class Call:
 
     @property
     def model(self):
-        return self.answer.model or self.body.get("model") or unquote(re.search(r"/models?/([^/:]+)", self.path)[1])
+        in_path = re.search(r"/models?/([^/:]+)", self.path)
+        return self.answer.model or self.body.get("model") or (in_path and unquote(in_path[1]))
 
     @property
     def streamed(self):
