@@ -14,11 +14,11 @@ from pathlib import Path
 
 from headwater_pipeline.demo import PROJECT, history
 from headwater_pipeline.store import Store
-from headwater_schemas.event import Event
+from headwater_schemas.event import NO_AGENT, Event
 from headwater_schemas.finding import Finding
 from headwater_schemas.run import RunSummary
 from headwater_schemas.times import iso
-from tests.support.pages import browse, outputs_of
+from tests.support.pages import browse, incident, outputs_of
 
 LIMIT = 3.0
 HOURS = 38
@@ -26,11 +26,26 @@ COPIES_AN_INSERT = 10
 NEW_ID = "if({0} = '', '', lower(hex(cityHash64({0}, copy))))"
 # Each table that grows with traffic, and the columns that make a copy a new row.
 GROWING = {
-    "events_stored": ("run_id", "event_id"),
-    "runs_stored": ("run_id",),
+    "events_stored": ("run_id", "event_id", "session_id", "user_id"),
+    "runs_stored": ("run_id", "session_id", "user_id"),
     "drift_points_stored": ("run_id",),
     "findings_stored": ("id", "run_id"),
 }
+
+
+def labelled(events: list[Event]) -> list[Event]:
+    """Three runs make a conversation, and twelve a user. One run in ten has a score."""
+    numbers: dict[str, int] = {}
+    scores = []
+    for event in events:
+        if event.run_id:
+            number = numbers.setdefault(event.run_id, len(numbers))
+            event.session_id, event.user_id = f"chat-{number // 3}", f"user-{number // 12}"
+            event.tenant, event.service = f"tenant-{number // 12 % 7}", "desk"
+            if event.type == "run_end" and number % 10 == 0:
+                own = {"ts": event.ts, "project": event.project, "run_id": event.run_id}
+                scores.append(Event(type="score", agent=NO_AGENT, name="thumbs", score=number % 3 / 2, **own))
+    return events + scores
 
 
 def seed(store: Store) -> dict[str, str]:
@@ -38,7 +53,7 @@ def seed(store: Store) -> dict[str, str]:
     now = time.time()
     events = history(now, HOURS)
     events += [Event(ts=now, agent="mailer", type="failed", capability="newsletter", project=PROJECT) for _ in range(3)]
-    outputs = outputs_of(events)
+    outputs = outputs_of(labelled(events))
     runs = [each for each in outputs if isinstance(each, RunSummary) and not each.block]
     found = {each.code: each for each in outputs if isinstance(each, Finding)}
     # One run in fifty has had a finding of its own.
@@ -58,9 +73,13 @@ def seed(store: Store) -> dict[str, str]:
         )
         for run in runs[::50]
     ]
-    store.insert_outputs([*outputs, *of_runs])
+    outage = incident(project=PROJECT, findings=[each.id for each in of_runs[:20]])
+    outage.evidence.example_runs = [run.run_id for run in runs[-3:]]
+    store.insert_outputs([*outputs, *of_runs, outage])
     return {
         "overview": "/",
+        "incidents": "/incidents",
+        "incident": f"/incidents/{outage.id}",
         "findings": "/findings?state=all",
         "drift finding": f"/findings/{found['agent_drift'].id}",
         "liveness finding": f"/findings/{found['failure_streak'].id}",
@@ -70,6 +89,14 @@ def seed(store: Store) -> dict[str, str]:
         "runs, no match": "/runs?code=handoff_loop",
         "runs, by id": f"/runs?search={runs[len(runs) // 2].run_id}",
         "run": f"/run?id={runs[len(runs) // 2].run_id}",
+        "runs, last hour": "/runs?range=1h",
+        "conversation": "/conversation?id=chat-100",
+        "user": "/user?id=user-100",
+        "search": "/search?q=user-100",
+        "search, no match": "/search?q=nobody",
+        "cost": "/costs",
+        "cost, by tenant": "/costs?by=tenant",
+        "cost, by user": "/costs?by=user_id",
         "agent": "/agent?name=researcher",
         "live": "/live",
         "explorer": "/explore",

@@ -82,7 +82,7 @@ def test_a_finding_leads_to_the_recording_and_the_page_shows_it(tmp_path, monkey
         for path in ("/run", "/decisions"):
             page = api.get(path, params={"id": "a/b c"}).text
             assert "&lt;script&gt;alert" in page and "<script>alert" not in page
-            assert "headwater replay test &#39;a/b c&#39;" in page
+            assert "headwater replay test &#39;a/b c&#39; --project shop --url http://127.0.0.1" in page
         for path in ("/api/runs/a%2Fb%20c", "/api/export"):
             text = api.get(path).text
             assert "looper" in text and "recording" not in text and "<script>" not in text

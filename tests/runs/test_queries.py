@@ -56,7 +56,8 @@ def test_runs_are_listed_once_newest_first_and_filtered(store):
 
     assert listed() == ["going", "bad", "it's"]
     assert listed(limit=1, offset=1) == listed(code="retry_loop") == listed(agent="w") == listed(task_type="quiz")
-    assert listed(outcome="open") == listed(since=START + 30) == ["going"]
+    assert listed(outcome="open") == listed(since=START + 41) == ["going"]
+    assert listed(since=START + 30) == ["going", "bad"]
     assert listed(search="T'S") == listed(until=START + 1) == ["it's"]
     assert listed(project="other") == []
     with pytest.raises(BadQuery):

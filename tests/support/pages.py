@@ -1,5 +1,6 @@
 """The demo's history as stored rows, and the server's routes in this process."""
 
+import json
 import re
 import time
 from html import unescape
@@ -9,15 +10,29 @@ from starlette.testclient import TestClient
 
 from headwater_pipeline.analysis import analyze
 from headwater_pipeline.demo import RULES
+from headwater_pipeline.queries.transcripts import TEXTS
 from headwater_pipeline.web.app import create_app
 from headwater_pipeline.web.guard import Access
 from headwater_pipeline.web.services import Services
+from headwater_schemas.event import Event
 from headwater_schemas.incident import Cause, Entry, Evidence, Hurt, Incident, Reading
 from headwater_schemas.rules import parse_rules
 from headwater_schemas.times import iso
 
 MARKUP = '<img src=x onerror="window.pwned=1">{{7*7}}/../?#%2F&\'</script>'
-TABS = ("/", "/incidents", "/findings", "/runs", "/live", "/explore", "/trends", "/compare", "/changes", "/rejected")
+TABS = (
+    "/",
+    "/incidents",
+    "/findings",
+    "/runs",
+    "/costs",
+    "/live",
+    "/explore",
+    "/trends",
+    "/compare",
+    "/changes",
+    "/rejected",
+)
 
 
 def outputs_of(events, rules=RULES):
@@ -25,6 +40,27 @@ def outputs_of(events, rules=RULES):
     records = []
     findings = analyze(events, parse_rules(rules), on_record=records.append).findings
     return [*stored(events), *records, *findings]
+
+
+def chat(session, user, turns, began, **labels):
+    """A conversation's events with content on, a run for each question and answer. Only `run_start` has the labels."""
+    events, messages = [], [{"role": "system", "content": "You answer for a shop."}]
+    for number, (question, answer, *flags) in enumerate(turns):
+        messages.append({"role": "user", "content": question})
+        run, at = {"project": "shop", "agent": "clerk", "run_id": f"{session}-{number}"}, began + 10 * number
+        call = {
+            "model": "m",
+            "cost_usd": 0.5,
+            "prompt_text": json.dumps({"messages": messages}),
+            "flags": flags or None,
+        }
+        events += [
+            Event(ts=at, type="run_start", session_id=session, user_id=user, **run, **labels),
+            Event(ts=at + 1, type="llm_call", response_text=answer, **run, **call),
+            Event(ts=at + 2, type="run_end", status="ok", **run),
+        ]
+        messages.append({"role": "assistant", "content": answer})
+    return events
 
 
 def incident(id="outage", ago=300, **fields):
@@ -77,7 +113,8 @@ def browse(store, inbox=None, **access):
 def with_markup(events):
     """The same events, with markup in every name and text that a user chooses."""
     names = ("project", "agent", "to_agent", "run_id", "task_type", "version", "tool", "model", "prompt_version")
-    texts = ("capability", "goal", "reason", "detail", "key", "evidence", "before", "after")
+    names += ("provider", "service", "environment", "session_id", "user_id", "tenant", "app_run_id", "name", "source")
+    texts = ("capability", "goal", "reason", "detail", "key", "evidence", "before", "after", *TEXTS)
     return [
         replace(event, **{name: value + MARKUP for name in (*names, *texts) if (value := getattr(event, name))})
         for event in events

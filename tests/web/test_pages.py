@@ -188,3 +188,12 @@ def test_a_threshold_is_checked_before_it_is_sent(client, store):
     assert not inbox.sent
     assert save(good).status_code == 202
     assert [(event.id, event.params["limit"]) for event in inbox.sent] == [("threshold:slow", 40_000)]
+
+
+def test_a_long_list_of_agents_comes_in_pages_with_the_troubled_first(store):
+    statuses = "INSERT INTO agents_stored (project, agent, at, last_seen) SELECT '{}', concat('a', toString(number))"
+    store.command(statuses.format(PROJECT) + ", now(), now() FROM numbers(2500)")
+    store.insert_outputs([finding("silent", agent="a999")])
+    first, second = (browse(store).get(f"/api/agents?offset={offset}").json() for offset in (0, 2000))
+    assert (len(first["agents"]), first["more"], first["agents"][0]["agent"]) == (2000, True, "a999")
+    assert (len({each["agent"] for each in first["agents"] + second["agents"]}), "more" in second) == (2500, False)

@@ -11,8 +11,8 @@ import msgspec
 
 from headwater_pipeline.cli.common import add_json, add_server, print_json
 from headwater_pipeline.client.errors import CommandError
-from headwater_pipeline.client.incidents import segment, triage
-from headwater_pipeline.client.server import Server
+from headwater_pipeline.client.incidents import triage
+from headwater_pipeline.client.server import Server, segment
 from headwater_pipeline.queries.wording import happening, reading, without_title
 from headwater_pipeline.terminal import plain
 from headwater_schemas.incident import Incident

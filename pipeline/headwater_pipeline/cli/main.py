@@ -24,13 +24,14 @@ COMMANDS = {
     "drift": "Show what is drifting, root first",
     "compare": "Compare versions; exit 1 on a regression",
     "report": "Report on one run",
+    "costs": "Show what model calls cost, by any label",
     "top": "Watch each agent's state, rate, health and findings",
     "sql": "Run a read-only query",
     "mcp": "Serve findings to an assistant over MCP",
     "replay": "Turn a recorded run into a test, or compare two recordings",
     "export": "Write stored runs as OTLP",
     "rejected": "List the input that was set aside, or send it again",
-    "delete": "Delete a project or a run from the store",
+    "delete": "Delete a project, a run or a user from the store",
 }
 # These belong to the SDK, which parses its own arguments.
 _SDK_COMMANDS = {"run": "headwater.launcher"}

@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 from rich.console import Console
@@ -13,10 +12,11 @@ from rich.text import Text
 from headwater_pipeline.cli.common import add_json, add_server, print_json
 from headwater_pipeline.cli.output import print_findings
 from headwater_pipeline.client.errors import CommandError
-from headwater_pipeline.client.server import Server
+from headwater_pipeline.client.server import Server, segment
 from headwater_pipeline.queries.run_profile import RunProfile
 from headwater_pipeline.terminal import plain
 from headwater_schemas.durations import format_duration
+from headwater_schemas.event import LABELS
 from headwater_schemas.finding import Finding
 from headwater_schemas.plurals import counted
 from headwater_schemas.run import RunSummary
@@ -48,14 +48,13 @@ def run(args: argparse.Namespace) -> int:
         if not listed["runs"]:
             raise CommandError("no run has been stored yet. A run appears a few seconds after its first event")
         project, run_id = listed["runs"][0]["project"], listed["runs"][0]["run_id"]
-    # Dots are quoted too, or an id such as `..` would be read as a step in the path.
-    reply = server.get(f"/api/runs/{quote(run_id, safe='').replace('.', '%2E')}", {"project": project, "events": 0})
+    reply = server.get(f"/api/runs/{segment(run_id)}", {"project": project, "events": 0})
     findings = msgspec.convert(reply["findings"], list[Finding])
     if args.json:
-        print_json({name: reply[name] for name in ("summary", "open", "profile", "findings")})
+        print_json({name: reply[name] for name in ("summary", "open", "profile", "findings", "scores")})
     else:
         summary, profile = msgspec.convert(reply["summary"], RunSummary), msgspec.convert(reply["profile"], RunProfile)
-        _print_run(summary, profile, reply["open"])
+        _print_run(summary, profile, reply["open"], reply["scores"])
         print()
         if findings:
             print_findings(findings)
@@ -71,18 +70,22 @@ def _print_list(listed: dict[str, Any]) -> None:
         if row["outcome"] == "open":
             figures = (None, _UNKNOWN, _UNKNOWN)
         rows.append((row["run_id"], row["project"], row["started_at"][:19], row["outcome"], *figures))
-    _table("Runs", ("Run", "Project", "Started (UTC)", "Outcome", "Turns", "Time", "Cost"), rows, texts=4)
+    print_table("Runs", ("Run", "Project", "Started (UTC)", "Outcome", "Turns", "Time", "Cost"), rows, texts=4)
     if not rows or listed["more"]:
         print("There are more: raise --limit." if listed["more"] else "No runs.")
 
 
-def _print_run(run: RunSummary, profile: RunProfile, is_open: bool) -> None:
+def _print_run(run: RunSummary, profile: RunProfile, is_open: bool, scores: list[dict[str, Any]]) -> None:
     outcome = "still open" if is_open else run.outcome + (f" ({run.reason})" if run.reason else "")
     facts = {
         "Run": f"{run.run_id} in project {run.project}",
         "Task": " ".join(filter(None, (run.task_type, run.version))),
         "Goal": run.goal,
         "Outcome": outcome + ("" if run.score is None else f", score {run.score:g}"),
+        "Failed": ": ".join(filter(None, (run.failed_agent, run.failed_tool, run.error))),
+        "Labels": ", ".join(f"{name} {value}" for name in LABELS[2:] if (value := getattr(run, name))),
+        "Flags": ", ".join(run.flags),
+        "Scores": ", ".join(f"{each['name']} {each['score']:g}" for each in scores),
         "Time": f"{_time(run.wall_ms)} from {iso(run.started_at)}",
         "Work": f"{counted(run.turns, 'turn')}, {counted(run.llm_calls, 'model call')}, "
         f"{counted(run.tool_calls, 'tool call')}",
@@ -99,19 +102,21 @@ def _print_run(run: RunSummary, profile: RunProfile, is_open: bool) -> None:
          own.tool_calls, own.failed_turns + own.llm_errors + own.tool_errors, own.retries)
         for name, own in run.agents.items()
     ]  # fmt: skip
-    _table("Agents", ("Agent", "Turns", "Own time", "In", "Out", "Cost", "Tools", "Errors", "Retries"), agents)
+    print_table("Agents", ("Agent", "Turns", "Own time", "In", "Out", "Cost", "Tools", "Errors", "Retries"), agents)
     handoffs = [
         (f"{each.sender} → {each.receiver}{' (inferred)' if each.inferred else ''}", each.count, each.payload_tokens,
          _time(each.wait_ms), ratio, each.unanswered)
         for each, ratio in zip(run.handoffs, profile.context_ratios, strict=True)
     ]  # fmt: skip
-    _table("Handoffs", ("Handoff", "Count", "Payload", "Wait", "Context ratio", "Unanswered"), handoffs)
-    _table("Tools", ("Tool", "Calls", "Errors"), [(tool, *counts) for tool, counts in profile.tools.items()])
+    print_table("Handoffs", ("Handoff", "Count", "Payload", "Wait", "Context ratio", "Unanswered"), handoffs)
+    print_table("Tools", ("Tool", "Calls", "Errors"), [(tool, *counts) for tool, counts in profile.tools.items()])
     for group in run.parallel[:10]:
         joined = "" if group.join is None else f", joined by {run.graph[group.join].agent}"
         branches = [(_turns(run, each.turns), _time(each.duration_ms), _time(each.wait_ms)) for each in group.branches]
-        _table(f"In parallel: {group.efficiency:.0%} efficient{joined}", ("Branch", "Time", "Wait at join"), branches)
-    _table("Shape", ("Measure", "Value"), _shape(profile) if run.agents else [])
+        print_table(
+            f"In parallel: {group.efficiency:.0%} efficient{joined}", ("Branch", "Time", "Wait at join"), branches
+        )
+    print_table("Shape", ("Measure", "Value"), _shape(profile) if run.agents else [])
     if profile.notes:
         print("\n" + "\n".join(f"* {plain(note)}" for note in profile.notes))
 
@@ -135,7 +140,7 @@ def _shape(profile: RunProfile) -> list[tuple[str, object]]:
     ]
 
 
-def _table(title: str, columns: Sequence[str], rows: Sequence[Iterable[object]], texts: int = 1) -> None:
+def print_table(title: str, columns: Sequence[str], rows: Sequence[Iterable[object]], texts: int = 1) -> None:
     """The first `texts` columns hold text, and the rest figures. With no rows, nothing is printed."""
     if not rows:
         return

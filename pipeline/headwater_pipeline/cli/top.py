@@ -51,13 +51,21 @@ def run(args: argparse.Namespace) -> int:
         raise CommandError("--interval must be from 0.1 to 3600 seconds")
     server, console = Server(args), Console(highlight=False)
 
+    is_watching = console.is_terminal and not (args.once or args.json)
+
     def fetch() -> list[Row]:
-        return list(server.get("/api/agents", {"project": args.project})["agents"])
+        """A screen shows one page of them. Printed once, the list is whole."""
+        found: list[Row] = []
+        while True:
+            reply = server.get("/api/agents", {"project": args.project, "offset": len(found)})
+            found += reply["agents"]
+            if is_watching or not reply.get("more"):
+                return found
 
     agents = fetch()
     if args.json:
         print_json({"agents": agents})
-    elif args.once or not console.is_terminal:
+    elif not is_watching:
         console.print(render(agents, console.width))
     else:
         _watch(console, agents, fetch, args.interval)

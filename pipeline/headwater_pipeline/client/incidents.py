@@ -2,18 +2,12 @@
 
 import time
 from typing import Any, get_args
-from urllib.parse import quote
 
 from headwater_pipeline.client.errors import CommandError
-from headwater_pipeline.client.server import Server
+from headwater_pipeline.client.server import Server, segment
 from headwater_schemas.incident import TriageAction
 
 _PATIENCE_SECONDS = 15
-
-
-def segment(name: str) -> str:
-    """For a path. Dots are quoted too, or an id such as `..` would be read as a step."""
-    return quote(name, safe="").replace(".", "%2E")
 
 
 def triage(server: Server, incident_id: str, action: str, body: dict[str, str | None]) -> dict[str, Any]:

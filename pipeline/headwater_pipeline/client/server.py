@@ -3,13 +3,18 @@
 import argparse
 import os
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx
 
 from headwater_pipeline.client.errors import CommandError
 
 DEFAULT_URL = "http://127.0.0.1:8470"
+
+
+def segment(name: str) -> str:
+    """For a path. Dots are quoted too, or an id such as `..` would be read as a step."""
+    return quote(name, safe="").replace(".", "%2E")
 
 
 class Server:

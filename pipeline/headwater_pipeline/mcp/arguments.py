@@ -7,6 +7,7 @@ from pydantic import Field
 Reply = dict[str, Any]
 
 Project = Annotated[str | None, Field(description="A name from list_projects. Default: every project.")]
+Label = str | int | None
 Agent = Annotated[str | None, Field(description="Only this agent.")]
 TaskType = Annotated[str | None, Field(description="Only runs of this task type.")]
 Range = Annotated[str | None, Field(description="How far back to look, such as 24h or 7d, or all.")]

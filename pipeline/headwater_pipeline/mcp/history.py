@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
-from urllib.parse import quote
 
 from pydantic import Field
 
 from headwater_pipeline.client.errors import CommandError
-from headwater_pipeline.client.server import Server
-from headwater_pipeline.mcp.arguments import Agent, Limit, Offset, Project, Range, Reply, TaskType
-
-Label = str | int | None
+from headwater_pipeline.client.server import Server, segment
+from headwater_pipeline.mcp.arguments import Agent, Label, Limit, Offset, Project, Range, Reply, TaskType
 
 
 @dataclass(frozen=True)
@@ -54,15 +51,13 @@ class HistoryTools:
         project: Project = None,
         max_events: Annotated[int, Field(ge=0, le=1000, description="At most this many events, from the start.")] = 50,
     ) -> Reply:
-        """One run: its outcome, route, each agent's and handoff's figures, its findings and its events."""
+        """One run: its outcome, route, each agent's and handoff's figures, its findings, scores and events."""
         if not run_id:
             newest = self.list_runs(project, limit=1)["runs"]
             if not newest:
                 raise CommandError("no runs are stored yet: events need a run_id to make one")
             run_id, project = newest[0]["run_id"], newest[0]["project"]
-        # An id of dots alone would be read as a step in the path.
-        segment = quote(run_id, safe="").replace(".", "%2E")
-        return dict(self.server.get(f"/api/runs/{segment}", {"project": project, "events": max_events}))
+        return dict(self.server.get(f"/api/runs/{segment(run_id)}", {"project": project, "events": max_events}))
 
     def list_runs(
         self,
@@ -75,11 +70,19 @@ class HistoryTools:
         code: Annotated[str | None, Field(description="Only runs with this failure mode, such as retry_loop.")] = None,
         limit: Limit = 20,
         offset: Offset = 0,
+        session_id: Annotated[Label, Field(description="Only the runs of this conversation.")] = None,
+        user_id: Label = None,
+        tenant: Label = None,
+        service: Label = None,
+        environment: Label = None,
+        flag: Annotated[str | None, Field(description="Only runs with this flag, such as refusal.")] = None,
     ) -> Reply:
-        """Runs, newest first, each with its outcome, route, time, tokens and cost."""
+        """Runs, newest first, each with its outcome, labels, flags, route, time, tokens and cost."""
+        labels = {"session_id": session_id, "user_id": user_id, "tenant": tenant, "service": service}
+        labels |= {"environment": environment, "flag": flag}
         scope = {"project": project, "range": range, "version": version, "task_type": task_type}
         filters = {"outcome": outcome, "agent": agent, "code": code, "limit": limit, "offset": offset}
-        return dict(self.server.get("/api/runs", scope | filters))
+        return dict(self.server.get("/api/runs", scope | labels | filters))
 
     def list_changes(self, project: Project = None, range: Range = None, limit: Limit = 50) -> Reply:
         """Changes of prompt, model, tools or parameters, and those that people announced, newest first."""
@@ -88,8 +91,8 @@ class HistoryTools:
 
     def list_agents(self, project: Project = None, limit: Limit = 50) -> Reply:
         """Each agent's last known state, token rate and health, those that most need a look first."""
-        agents = self.server.get("/api/agents", {"project": project})["agents"]
-        return {"agents": agents[:limit], "more": len(agents) > limit}
+        reply = self.server.get("/api/agents", {"project": project, "limit": limit})
+        return {"agents": reply["agents"], "more": reply.get("more", False)}
 
     def list_projects(self) -> Reply:
         """The projects that have sent events."""

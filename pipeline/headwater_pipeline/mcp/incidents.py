@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from headwater_pipeline.client.errors import CommandError
-from headwater_pipeline.client.incidents import segment, triage
-from headwater_pipeline.client.server import Server
+from headwater_pipeline.client.incidents import triage
+from headwater_pipeline.client.server import Server, segment
 from headwater_pipeline.mcp.arguments import Limit, Offset, Project, Range, Reply
 
 _BRIEF = ("id", "title", "severity", "state", "project", "environment", "code", "opened_at", "resolved_at")

@@ -12,6 +12,7 @@ from mcp.types import ToolAnnotations
 
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.mcp.arguments import Reply
+from headwater_pipeline.mcp.conversations import ConversationTools
 from headwater_pipeline.mcp.findings import FindingTools
 from headwater_pipeline.mcp.history import HistoryTools
 from headwater_pipeline.mcp.incidents import IncidentTools
@@ -43,7 +44,7 @@ class _StrictServer(MCPServer[Any]):
 def create_server(
     findings: FindingTools, history: HistoryTools, pulse: PulseTools, may_write: bool = False
 ) -> MCPServer[Any]:
-    incidents = IncidentTools(findings.server)
+    incidents, conversations = IncidentTools(findings.server), ConversationTools(findings.server)
     server = _StrictServer(
         "headwater", title="Headwater", version=version("headwater"), instructions=_INSTRUCTIONS, log_level="WARNING"
     )
@@ -55,6 +56,10 @@ def create_server(
         "Compare versions": history.get_version_comparison,
         "Check liveness from files": pulse.pulse_status,
         "Look up a run": history.get_run,
+        "Search for an id or a label": conversations.search,
+        "Look up a user": conversations.get_user,
+        "Read a conversation": conversations.get_conversation,
+        "Add up cost": conversations.get_costs,
         "List findings": findings.list_findings,
         "List runs": history.list_runs,
         "List changes": history.list_changes,

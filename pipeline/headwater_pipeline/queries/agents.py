@@ -23,13 +23,15 @@ _COLUMNS = ", ".join(
 )
 
 
-def list_agents(store: Store, project: str | None = None, now: float | None = None) -> list[Row]:
+def list_agents(
+    store: Store, project: str | None = None, now: float | None = None, limit: int | None = None
+) -> list[Row]:
     """Every agent's latest status, those that most need a look first.
 
     A row has the fields of `AgentStatus`, with times in ISO 8601, and `health`, `findings` (the open ones),
     `time_in_state_s` (as of `at`), `age_s` and `silent_s` (as of `now`), and `stale`.
     """
-    return agents_since(store, 0, project, now)["agents"]  # type: ignore[no-any-return]
+    return agents_since(store, 0, project, now, limit)["agents"]  # type: ignore[no-any-return]
 
 
 def get_agent(store: Store, project: str, agent: str, now: float | None = None) -> Row:
@@ -40,12 +42,36 @@ def get_agent(store: Store, project: str, agent: str, now: float | None = None) 
     return rows[0]
 
 
-def agents_since(store: Store, cursor: int = 0, project: str | None = None, now: float | None = None) -> Row:
-    """`{agents, cursor}`: the rows of `list_agents` that were stored after `cursor`. Start with 0."""
+def agents_since(
+    store: Store,
+    cursor: int = 0,
+    project: str | None = None,
+    now: float | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> Row:
+    """`{agents, cursor}`: the rows of `list_agents` that were stored after `cursor`. Start with 0.
+
+    If `limit` cuts the list, there is also `more`.
+    """
     if not 0 <= cursor < 2**63:
         raise BadQuery("cursor must be 0, or the cursor of an earlier answer")
-    rows, cursor = _latest(store, {"project": project} if project else {}, cursor, now)
-    return {"agents": rows, "cursor": cursor}
+    rows, cursor = _latest(
+        store, {"project": project} if project else {}, cursor, now, None if limit is None else limit + 1, offset
+    )
+    return {"agents": rows[:limit], "cursor": cursor} | ({"more": True} if limit is not None and rows[limit:] else {})
+
+
+def agent_names(store: Store, project: str | None, limit: int = 500) -> defaultdict[str, list[str]]:
+    """Each project's agents in alphabetical order, at most `limit` of each."""
+    names = defaultdict(list)
+    for row in store.query(
+        "SELECT DISTINCT project, agent FROM agents_stored WHERE {project:String} = '' OR project = {project:String} "
+        "ORDER BY project, agent LIMIT {limit:UInt32} BY project",
+        {"project": project or "", "limit": limit},
+    ):
+        names[row["project"]].append(row["agent"])
+    return names
 
 
 def agent_series(store: Store, project: str, agent: str, seconds: float = 300, now: float | None = None) -> list[Row]:
@@ -60,25 +86,30 @@ def agent_series(store: Store, project: str, agent: str, seconds: float = 300, n
     return [_with_iso_times(row) for row in rows]
 
 
-def _latest(store: Store, scope: dict[str, str], cursor: int, now: float | None) -> tuple[list[Row], int]:
+def _latest(
+    store: Store, scope: dict[str, str], cursor: int, now: float | None, limit: int | None = None, offset: int = 0
+) -> tuple[list[Row], int]:
     within = "".join(f" AND {name} = {{{name}:String}}" for name in scope)
+    is_open = f"resolved_at IS NULL AND NOT historic{within}"
     rows = store.query(
-        f"SELECT {_COLUMNS}, toUnixTimestamp64Micro(stored_at) AS cursor FROM agents "
-        f"WHERE cursor > {{cursor:Int64}}{within}",
-        {"cursor": cursor, **scope},
+        f"SELECT {_COLUMNS}, max(toUnixTimestamp64Micro(stored_at)) OVER () AS cursor FROM agents LEFT JOIN ("
+        "SELECT project AS holder, agent AS troubled, max(indexOf(['info', 'warn', 'alert'], severity)) AS worst "
+        f"FROM findings WHERE {is_open} GROUP BY ALL) AS found ON project = holder AND agent = troubled "
+        f"WHERE toUnixTimestamp64Micro(stored_at) > {{cursor:Int64}}{within} "
+        "ORDER BY worst DESC, open_streams = 0, project, agent LIMIT {limit:UInt64} OFFSET {offset:UInt64}",
+        {"cursor": cursor, "limit": limit or 2**62, "offset": offset, **scope},
     )
     if not rows:
         return [], cursor
     findings: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
     for finding in store.query(
-        "SELECT project, agent, id, code, severity, detail FROM findings "
-        f"WHERE resolved_at IS NULL AND NOT historic{within} ORDER BY opened_at, id",
+        f"SELECT project, agent, id, code, severity, detail FROM findings WHERE {is_open} ORDER BY opened_at, id",
         scope,
     ):
         findings[finding.pop("project"), finding.pop("agent")].append(finding)
     cursor = max(row.pop("cursor") for row in rows)
     agents = [_describe(row, findings[row["project"], row["agent"]], now or time.time()) for row in rows]
-    return sorted(agents, key=_urgency), cursor
+    return agents, cursor
 
 
 def _describe(row: Row, findings: list[Row], now: float) -> Row:
@@ -100,8 +131,3 @@ def _with_iso_times(row: Row) -> Row:
         micros = row.pop(f"{name}_us")
         row[name] = None if micros is None else iso(micros / 1e6)
     return row
-
-
-def _urgency(row: Row) -> tuple[int, bool, str, str]:
-    worst = SEVERITY_RANK[row["findings"][0]["severity"]] if row["findings"] else len(SEVERITY_RANK)
-    return worst, not row["open_streams"], row["project"], row["agent"]

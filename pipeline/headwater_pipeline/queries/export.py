@@ -15,14 +15,15 @@ RunKey = tuple[str, str]
 
 _RUNS = """
 SELECT DISTINCT project, run_id FROM events_stored
-WHERE run_id != '' AND (project, run_id) > ({after_project:String}, {after_run:String})
+WHERE run_id != '' AND type != 'score' AND (project, run_id) > ({after_project:String}, {after_run:String})
   AND ({project:String} = '' OR project = {project:String}) AND ({run_id:String} = '' OR run_id = {run_id:String})
   AND toFloat64(ts) >= toFloat64(now()) - {range:Float64}
 ORDER BY project, run_id LIMIT {limit:UInt32}
 """
 _EVENTS = """
 SELECT * FROM events
-WHERE project IN {projects:Array(String)} AND run_id IN {runs:Array(String)} AND type NOT IN ('alignment', 'recording')
+WHERE project IN {projects:Array(String)} AND run_id IN {runs:Array(String)}
+  AND type NOT IN ('alignment', 'recording', 'score')
 ORDER BY project, run_id, ts, event_id
 """
 

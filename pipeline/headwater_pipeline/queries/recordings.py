@@ -38,12 +38,15 @@ class RecordingView:
     count: int
     lines: list[DecisionLine]
     gaps: list[str]
+    # Where the last decision that failed is among them all, from 0.
+    last_failed: int | None = None
 
-    @property
-    def command(self) -> str:
+    def command(self, project: str, url: str) -> str:
         """Safe to paste into a shell."""
-        options = ["--partial"] * bool(self.gaps) + ["--"] * self.run_id.startswith("-")
-        return shlex.join(["headwater", "replay", "test", *options, self.run_id])
+        place = [f"--project={project}"] if project.startswith("-") else ["--project", project]
+        options = [*place, "--url", url] + ["--partial"] * bool(self.gaps)
+        arguments = [*options, "--", self.run_id] if self.run_id.startswith("-") else [self.run_id, *options]
+        return shlex.join(["headwater", "replay", "test", *arguments])
 
 
 def find_recording(store: Store, id: str, project: str | None = None) -> Recording:
@@ -80,7 +83,7 @@ def run_recording(store: Store, run_id: str, project: str | None = None) -> Reco
         raise BadQuery(str(error)) from None
 
 
-def view_recording(store: Store, run_id: str, project: str | None) -> RecordingView | None:
+def view_recording(store: Store, run_id: str, project: str | None, offset: int = 0) -> RecordingView | None:
     """None if the run was not recorded. A bad recording raises nothing, so that the run's page still opens."""
     try:
         recording = run_recording(store, run_id, project)
@@ -88,8 +91,9 @@ def view_recording(store: Store, run_id: str, project: str | None) -> RecordingV
         return RecordingView(run_id, 0, [], [str(error)])
     if recording is None:
         return None
-    lines = [_line(each) for each in recording.decisions[:MAX_LISTED]]
-    return RecordingView(run_id, len(recording.decisions), lines, recording.gaps)
+    lines = [_line(each) for each in recording.decisions[offset : offset + MAX_LISTED]]
+    failed = [index for index, each in enumerate(recording.decisions) if "error" in outcome_of(each)]
+    return RecordingView(run_id, len(recording.decisions), lines, recording.gaps, max(failed, default=None))
 
 
 def _line(decision: Decision) -> DecisionLine:

@@ -1,4 +1,4 @@
-"""Rejected input, and deletion."""
+"""Rejected input, and deletion. A deletion blocks until the rows have left the disk."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from headwater_pipeline.store import Store
 _TABLES_WITH = """
 SELECT table FROM system.columns
 WHERE database = currentDatabase() AND name = {column:String} AND endsWith(table, '_stored')
-ORDER BY table = 'projects_stored', table
+ORDER BY table = 'projects_stored', table = 'runs_stored', table = 'events_stored', table
 """
 
 
@@ -30,9 +30,9 @@ def delete_rejected(store: Store, ids: list[str]) -> None:
 
 
 def delete_project(store: Store, project: str) -> list[str]:
-    """Blocks until every row of the project is gone, and returns the tables. Raises NotFound."""
+    """Returns the tables. Raises NotFound."""
     require_project(store, project)
-    tables = _tables_with(store, "project")
+    tables = tables_with(store, "project")
     for table in tables:
         _delete(store, table, "project = {project:String}", {"project": project})
     return tables
@@ -40,22 +40,25 @@ def delete_project(store: Store, project: str) -> list[str]:
 
 def delete_run(store: Store, project: str, run_id: str) -> list[str]:
     """Likewise for one run. Sums that it went into, such as hourly rates and baselines, stay. Raises NotFound."""
-    params = {"project": project, "run_id": run_id}
-    of_run = "project = {project:String} AND run_id = {run_id:String}"
-    tables = [
-        table
-        for table in _tables_with(store, "run_id")
-        if run_id and store.query(f"SELECT 1 FROM {table} WHERE {of_run} LIMIT 1", params)
-    ]
-    if not tables:
+    of_run = "project = {project:String} AND run_id = {run_id:String} AND run_id != ''"
+    steps = [(table, of_run) for table in tables_with(store, "run_id")]
+    if not (tables := delete_where_found(store, steps, {"project": project, "run_id": run_id})):
         raise NotFound(f"project {project!r} has no run {run_id!r}")
-    for table in tables:
-        _delete(store, table, of_run, params)
     return tables
 
 
-def _tables_with(store: Store, column: str) -> list[str]:
+def tables_with(store: Store, column: str) -> list[str]:
     return [row["table"] for row in store.query(_TABLES_WITH, {"column": column})]
+
+
+def delete_where_found(store: Store, steps: list[tuple[str, str]], params: dict[str, Any]) -> list[str]:
+    """Each step is a table and a condition. Returns the tables that had such rows."""
+    tables = set()
+    for table, condition in steps:
+        if store.query(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", params):
+            _delete(store, table, condition, params)
+            tables.add(table)
+    return sorted(tables)
 
 
 def _delete(store: Store, table: str, condition: str, params: dict[str, Any]) -> None:

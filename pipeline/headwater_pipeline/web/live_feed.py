@@ -69,7 +69,7 @@ class ProjectFeed:
         points = rates_since(store, project, self._cursor, start, MAX_POINTS)
         agents = {
             row["agent"]: {name: value for name, value in row.items() if name not in _AGES}
-            for row in list_agents(store, project, now)[:MAX_AGENTS]
+            for row in list_agents(store, project, now, MAX_AGENTS)
         }
         found = list_findings(store, project, state="all", min_severity="warn", since=start, limit=MAX_MARKERS)
         markers = [{name: getattr(each, name) for name in _MARKER_FIELDS} for each in found if not each.historic]

@@ -10,11 +10,15 @@ from headwater_pipeline.web.replies import Json, integer_parameter
 from headwater_pipeline.web.services import services
 from headwater_schemas.event import DEFAULT_PROJECT
 
+DEFAULT_LIMIT = 2000
+
 
 def agents(request: Request) -> Json:
     store, project = services(request).store, request.query_params.get("project") or None
     require_project(store, project)
-    return Json(agents_since(store, integer_parameter(request, "cursor", 0, most=10**17), project))
+    cursor, offset = integer_parameter(request, "cursor", 0, most=10**17), integer_parameter(request, "offset", 0)
+    limit = integer_parameter(request, "limit", DEFAULT_LIMIT, most=10_000)
+    return Json(agents_since(store, cursor, project, limit=limit, offset=offset))
 
 
 def series(request: Request) -> Json:

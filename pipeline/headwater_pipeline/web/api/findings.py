@@ -1,12 +1,10 @@
-"""Findings, totals and projects."""
+"""Findings and projects."""
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.routing import Route
 
 from headwater_pipeline.queries.findings import DEFAULT_LIMIT, get_finding, list_findings
 from headwater_pipeline.queries.scope import list_projects
-from headwater_pipeline.queries.totals import stored_totals
 from headwater_pipeline.web.replies import Json, integer_parameter
 from headwater_pipeline.web.services import services
 
@@ -33,12 +31,6 @@ def finding(request: Request) -> Json:
     return Json(get_finding(services(request).store, request.path_params["id"]))
 
 
-async def totals(request: Request) -> Json:
-    await services(request).ingest.settle()
-    project = request.query_params.get("project") or None
-    return Json(await run_in_threadpool(stored_totals, services(request).store, project))
-
-
 def projects(request: Request) -> Json:
     return Json({"projects": list_projects(services(request).store)})
 
@@ -46,6 +38,5 @@ def projects(request: Request) -> Json:
 routes = [
     Route("/api/findings", findings),
     Route("/api/findings/{id}", finding),
-    Route("/api/totals", totals),
     Route("/api/projects", projects),
 ]

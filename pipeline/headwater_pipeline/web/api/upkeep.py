@@ -4,6 +4,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.routing import Route
 
+from headwater_pipeline.queries.erasure import delete_user
 from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.upkeep import delete_project, delete_rejected, delete_run, list_rejected
 from headwater_pipeline.web.replies import Json, integer_parameter
@@ -31,11 +32,16 @@ def forget_rejected(request: Request) -> Json:
 
 
 async def forget(request: Request) -> Json:
-    project, run_id = request.query_params.get("project"), request.query_params.get("run_id")
-    if not project:
-        raise BadQuery("give ?project=, and ?run_id= to delete only that run")
+    project, run_id, user_id = map(request.query_params.get, ("project", "run_id", "user_id"))
+    # A mistyped `user_id` must not delete the whole project.
+    if unknown := request.query_params.keys() - {"project", "run_id", "user_id"}:
+        raise BadQuery(f"this takes project, and run_id or user_id, not {min(unknown)!r:.40}")
     await services(request).ingest.settle()
     store = services(request).store
+    if user_id is not None and run_id is None:
+        return Json(await run_in_threadpool(delete_user, store, project or None, user_id))
+    if not project or user_id is not None:
+        raise BadQuery("give ?project=, with ?run_id= to delete only that run; or ?user_id= to delete a user")
     if run_id is None:
         return Json({"tables": await run_in_threadpool(delete_project, store, project)})
     return Json({"tables": await run_in_threadpool(delete_run, store, project, run_id)})

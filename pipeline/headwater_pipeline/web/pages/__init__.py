@@ -6,7 +6,17 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from headwater_pipeline.web.pages import agents, explorer, history, incidents, investigation, overview, runs
+from headwater_pipeline.web.pages import (
+    agents,
+    conversations,
+    costs,
+    explorer,
+    history,
+    incidents,
+    investigation,
+    overview,
+    runs,
+)
 from headwater_pipeline.web.pages.rendering import STATIC, render
 
 
@@ -28,6 +38,11 @@ routes: list[BaseRoute] = [
     Route("/live", agents.live),
     Route("/runs", runs.runs),
     Route("/run", runs.run),
+    Route("/decisions", runs.decisions),
+    Route("/conversation", conversations.conversation),
+    Route("/user", conversations.user),
+    Route("/search", conversations.find),
+    Route("/costs", costs.costs),
     Route("/explore", explorer.explore),
     Route("/trends", history.trends),
     Route("/compare", history.compare),

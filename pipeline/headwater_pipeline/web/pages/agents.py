@@ -50,4 +50,4 @@ def agent(request: Request) -> Response:
 
 
 def live(request: Request) -> Response:
-    return Page(request).render("live.html", url=str(request.base_url).rstrip("/"))
+    return Page(request).render("live.html")

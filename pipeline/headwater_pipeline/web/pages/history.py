@@ -11,6 +11,7 @@ from headwater_pipeline.queries.drift import list_changes, list_versions
 from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.findings import list_findings
 from headwater_pipeline.queries.rates import Scope, agent_rates, handoff_rates, run_rates, trend
+from headwater_pipeline.queries.scores import score_trends
 from headwater_pipeline.queries.upkeep import list_rejected
 from headwater_pipeline.web.pages.drawing.charts import time_chart
 from headwater_pipeline.web.pages.listing import paged
@@ -50,6 +51,10 @@ def trends(request: Request) -> Response:
         for name, title, unit in _TRENDS
         if overall.get(name) is not None
     ]
+    for name, points in score_trends(store, scope, steps[0]["step_s"] if steps else 3600).items():
+        mean = sum(point["value"] * point["runs"] for point in points) / sum(point["runs"] for point in points)
+        chart = time_chart({"points": points, "unit": "score", "smooth": False, "versions": versions}, height=120)
+        charted.append((f"Score: {name}", "score", mean, chart))
     drifting = list_findings(store, page.project, codes=DRIFT_CODES)
     return page.render(
         "trends.html",

@@ -95,7 +95,7 @@ def _other(page: Page, finding: Finding) -> dict[str, Any]:
     if finding.run_id:
         shown["examples"] = [finding.run_id]
         with suppress(NotFound):
-            detail = get_run(store, finding.run_id, project)
+            detail = get_run(store, finding.run_id, project, texts=False)
             told = detail.events if finding.code in _STREAM_CODES else without_ticks(detail.events)
             shown |= {"detail": detail, "timeline": draw_timeline(detail)}
             shown["run_events"] = [describe_event(each, detail.summary.started_at) for each in told[-10:]]

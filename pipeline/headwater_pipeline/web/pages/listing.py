@@ -41,8 +41,13 @@ def ranked(findings: Iterable[Finding]) -> list[Ranked]:
     return [Ranked(group[0], len(group) - 1) for group in groups.values()]
 
 
+def page_number(request: Request) -> int:
+    """Raises BadQuery."""
+    return max(1, integer_parameter(request, "page", 1, most=100_000))
+
+
 def paged(request: Request, read: Callable[[int, int], list[Item]]) -> Paged[Item]:
     """`read` takes a limit and an offset. Raises BadQuery."""
-    number = max(1, integer_parameter(request, "page", 1, most=100_000))
+    number = page_number(request)
     rows = read(PAGE_SIZE + 1, (number - 1) * PAGE_SIZE)
     return Paged(rows[:PAGE_SIZE], number, len(rows) > PAGE_SIZE)

@@ -1,11 +1,9 @@
 """What needs attention."""
 
-from collections import defaultdict
-
 from starlette.requests import Request
 from starlette.responses import Response
 
-from headwater_pipeline.queries.agents import list_agents
+from headwater_pipeline.queries.agents import agent_names, list_agents
 from headwater_pipeline.queries.drift import list_changes
 from headwater_pipeline.queries.findings import list_findings
 from headwater_pipeline.queries.incidents import count_open_incidents, list_incidents, list_maintenance
@@ -22,9 +20,7 @@ def overview(request: Request) -> Response:
     page = Page(request)
     store, project = page.store, page.project
     if not page.projects:
-        return page.render(
-            "welcome.html", url=str(request.base_url).rstrip("/"), rejected=list_rejected(store, limit=1)
-        )
+        return page.render("welcome.html", rejected=list_rejected(store, limit=1))
     if page.spans_projects:
         return _every_project(page)
     scope = Scope(project, page.since("24h"))
@@ -37,7 +33,7 @@ def overview(request: Request) -> Response:
         counts=count_open(store)[project],
         last_active=last_active(store, project),
         ranked=ranked_open(store, project),
-        agents=list_agents(store, project),
+        agents=list_agents(store, project, limit=51),
         rates=next(iter(run_rates(store, scope)), None),
         trend=trend(store, scope, points=40),
         changes=list_changes(store, project, limit=5),
@@ -69,9 +65,6 @@ def findings(request: Request) -> Response:
 
 
 def _every_project(page: Page) -> Response:
-    agents: defaultdict[str, list[str]] = defaultdict(list)
-    for row in list_agents(page.store):
-        agents[row["project"]].append(row["agent"])
     counts, incidents = count_open(page.store), list_incidents(page.store, limit=_MAX_INCIDENTS)
     return page.render(
         "projects.html",
@@ -80,7 +73,7 @@ def _every_project(page: Page) -> Response:
         counts=counts,
         incidents=incidents,
         windows=list_maintenance(page.store, None),
-        agents=agents,
+        agents=agent_names(page.store, None, 21),
         ranked=ranked_open(page.store, None),
         rates={row["project"]: row for row in run_rates(page.store, Scope(since=page.since("24h")), ["project"])},
     )

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from headwater_pipeline.client.server import segment
 from headwater_pipeline.queries.advice import current_detail, headline
+from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.scope import list_projects, require_project, start_of_range
 from headwater_pipeline.queries.wording import happening, without_title
 from headwater_pipeline.web.pages import words
@@ -19,7 +21,19 @@ from headwater_schemas.plurals import counted
 
 STATIC = Path(__file__).parent / "static"
 
-_FILTERS = ("amount", "shift", "moment", "prose", "ago", "lasted", "label", "arrowed", "value_text", "reading")
+_FILTERS = (
+    "amount",
+    "shift",
+    "moment",
+    "prose",
+    "ago",
+    "lasted",
+    "label",
+    "arrowed",
+    "value_text",
+    "reading",
+    "label_name",
+)
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
@@ -30,13 +44,20 @@ _templates = jinja2.Environment(
 _templates.filters |= {name: getattr(words, name) for name in _FILTERS}
 _templates.filters |= {"counted": counted, "happening": happening, "without_title": without_title}
 _templates.filters |= {"headline": headline, "current_detail": current_detail}
-_templates.filters |= {"sparkline": charts.sparkline, "segment": lambda text: quote(text, "")}
+_templates.filters |= {"sparkline": charts.sparkline, "segment": segment}
 
 
 def address(path: str, **query: object) -> str:
     """Names go in the query, where any character is safe: in a path, `..` and `/` would not be."""
     given = {name: value for name, value in query.items() if value is not None}
     return f"{path}?{urlencode(given)}" if given else path
+
+
+def asked_id(request: Request, what: str) -> str:
+    """Raises BadQuery."""
+    if not (given := request.query_params.get("id")):
+        raise BadQuery(f"name a {what} with ?id=")
+    return given
 
 
 def render(request: Request, template: str, context: dict[str, Any], status: int = 200) -> HTMLResponse:
@@ -46,6 +67,7 @@ def render(request: Request, template: str, context: dict[str, Any], status: int
     html = _templates.get_template(template).render(
         context,
         asked=request.query_params,
+        site=str(request.base_url).rstrip("/"),
         link=lambda path, /, **query: address(path, **{"project": project, **query}),
         here=lambda **query: address(request.url.path, **{**request.query_params, "page": None, **query}),
     )

@@ -15,6 +15,7 @@ from headwater_schemas.times import parse_time
 
 UNKNOWN = "\N{EN DASH}"
 _ISO_TIME = re.compile(r"\b20\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
+_LABEL_NAMES = {"session_id": "conversation", "user_id": "user", "run_id": "run", "app_run_id": "application's run id"}
 _SIZES = ((1e9, "G"), (1e6, "M"), (1e4, "k"))
 
 
@@ -76,6 +77,11 @@ def lasted(start: str | float, end: str | float | None = None) -> str:
 def label(name: str) -> str:
     """`last event at`, from `last_event_at` or `lastEventAt`."""
     return "".join(f" {letter.lower()}" if letter.isupper() else letter for letter in name).replace("_", " ")
+
+
+def label_name(name: str) -> str:
+    """What a person calls a label, or the thing that an id names."""
+    return _LABEL_NAMES.get(name) or label(name)
 
 
 def arrowed(component: str) -> str:
