@@ -163,6 +163,9 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     payload_bytes: Count | None = None
     payload_text: Text | None = None
     tools_hash: Text | None = None
+    operation: Text | None = None
+    parent_run_id: Name | None = None
+    truncated: list[str] | None = None
 
     # Set by Headwater: the unknown fields as text, and when the event reached the broker (for a file, `ts`).
     extra: dict[str, str] | None = None
@@ -177,17 +180,18 @@ LABELS = ("task_type", "version", "service", "environment", "session_id", "user_
 
 COMMON_FIELDS = (
     "ts", "agent", "type", "project", "event_id", "run_id", "span_id", "parent_id",
-    *LABELS, "flags", "status", "duration_ms", "error_class", "detail",
+    *LABELS, "flags", "status", "duration_ms", "error_class", "detail", "truncated",
 )  # fmt: skip
 
 FIELDS_BY_TYPE: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(sorted(PULSE_TYPES), ("capability", "target", "action", "id")),
-    **dict.fromkeys(("run_start", "run_end"), ("reason", "score")),
+    **dict.fromkeys(("run_start", "run_end"), ("reason", "score", "parent_run_id")),
     "step": ("model", "prompt_version", "tools", "params", "task", "summary", "alignment", "tools_hash"),
     "llm_call": (
         "model", "provider", "input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens",
         "reasoning_tokens", "cost_usd", "ttft_ms", "attempt", "service_tier", "cache_write_1h_tokens", "cache_hit",
         "prompt_hash", "prompt_bytes", "prompt_text", "response_id", "response_hash", "response_bytes", "response_text",
+        "operation", "reason", "prompt_version",
     ),
     "tool_call": (
         "tool", "tool_version", "args_hash", "result_hash", "attempt", "impact", "permission",

@@ -15,7 +15,7 @@ import pytest
 from headwater.core.labels import RUN_LABELS
 from tests.frameworks.environments import python_of
 from tests.support.model_server import Answer, ModelServer
-from tests.support.sdk_events import analyze, clean_environment
+from tests.support.sdk_events import analyze, assert_fields_are_declared, clean_environment
 
 APPS = Path(__file__).parent / "apps"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -206,6 +206,7 @@ def capture(python, program, directory):
     # The hooks log what they get wrong.
     assert [line for line in process.stderr.splitlines() if "headwater:" in line] == []
     sent = [json.loads(line) for line in events.read_text().splitlines()]
+    assert_fields_are_declared(sent)
     return {
         name: Scenario(
             [event for event in sent if outcome["began"] - 0.002 <= _seconds(event) <= outcome["ended"] + 0.002],

@@ -40,3 +40,8 @@ def test_a_tool_that_does_not_exist_is_a_failed_call(app):
 
 def test_a_tool_that_was_not_offered_but_runs_is_no_failure(app):
     app["tool_that_only_the_graph_has"].assert_healthy_runs(1, "clerk", "", "clerk:search")
+
+
+def test_a_bare_model_call_is_a_run_with_its_metadata(app):
+    app["bare_model"].assert_healthy()
+    app["bare_model"].assert_labels(user_id="ann")

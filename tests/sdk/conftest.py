@@ -5,7 +5,7 @@ import pytest
 import headwater
 from headwater.core import safety
 from tests.support.model_server import ModelServer
-from tests.support.sdk_events import EventFile
+from tests.support.sdk_events import EventFile, assert_fields_are_declared
 
 
 @pytest.fixture
@@ -18,6 +18,7 @@ def events(tmp_path, monkeypatch, caplog):
     headwater.init(file=file.path)
     yield file
     headwater.init(exit_timeout=0)
+    assert_fields_are_declared(file.written())
     assert not [record.message for record in caplog.get_records("call") if "was skipped" in record.message]
 
 

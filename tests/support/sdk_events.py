@@ -11,8 +11,10 @@ import textwrap
 
 import headwater
 from headwater_pipeline.cli.main import main
+from headwater_schemas.decoding import decode_payload
 
 LIVE_TYPES = ("start", "tokens", "tool_start", "tool_end", "finish")
+USERS_OWN_FIELDS = {"expected", "nested", "number", "other", "value"}
 
 
 def clean_environment(**variables):
@@ -24,6 +26,12 @@ def unused_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def assert_fields_are_declared(events):
+    """The SDK and `Event` are in step: all that the server would keep in `extra` is what a test itself passed."""
+    accepted, _ = decode_payload(json.dumps(events).encode())
+    assert {name for event in accepted for name in event.extra or ()} <= USERS_OWN_FIELDS
 
 
 def analyze(path, *options):
@@ -42,8 +50,10 @@ class EventFile:
     def __call__(self, *types):
         """The events so far, or those of the given types."""
         headwater.flush(30)
-        lines = self.path.read_bytes().splitlines() if self.path.exists() else []
-        return [event for event in map(json.loads, lines) if not types or event["type"] in types]
+        return [event for event in self.written() if not types or event["type"] in types]
+
+    def written(self):
+        return [json.loads(line) for line in self.path.read_bytes().splitlines()] if self.path.is_file() else []
 
     def one(self, type):
         (event,) = self(type)

@@ -82,6 +82,11 @@ def classic_missing_tool():
 
 
 @scenario
+def bare_model():
+    model.invoke([("system", script("mixed", "Yes."))], {"metadata": {"user_id": "ann"}})
+
+
+@scenario
 def missing_tool():
     agent("clerk", *[call("check_stock", item="rope")] * 5, "Done.").invoke(TASK)
 

@@ -6,7 +6,7 @@ from typing import Any
 from headwater.core.labels import labels_in
 from headwater.core.position import current
 from headwater.delivery import client
-from headwater.integrations.frameworks.common.patching import Watch, find_class, is_a, watch_methods
+from headwater.integrations.frameworks.common.patching import Watch, find_class, is_a, labelling, watch_methods
 from headwater.integrations.frameworks.common.sessions import Session
 from headwater.integrations.frameworks.common.tools import FrameworkTool, open_call
 from headwater.integrations.frameworks.common.turns import AgentTurn, name_from_caller, nearest
@@ -81,10 +81,11 @@ def _goes_elsewhere(result: Any) -> bool:
     return is_a(result, "Command") and getattr(result, "goto", None) not in (None, (), [], "__end__")
 
 
-def _note_model_call(*_: Any, **__: Any) -> None:
+def _note_model_call(*_: Any, metadata: Any = None, **__: Any) -> Watch | None:
     """A node that calls a model is an agent, also where the model's own traffic is not captured."""
     if isinstance(turn := enclosing_turn(current()), AgentTurn):
         turn.act()
+    return labelling(labels_in(metadata))
 
 
 def _begin_chain(chain: Any, /, input: Any = None, config: Any = None, *_: Any, **__: Any) -> Session | None:

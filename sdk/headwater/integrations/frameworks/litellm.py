@@ -4,8 +4,7 @@ from types import ModuleType
 from typing import Any
 
 from headwater.core.labels import labels_in
-from headwater.core.position import Position, current
-from headwater.integrations.frameworks.common.patching import Watch, watched
+from headwater.integrations.frameworks.common.patching import Watch, labelling, watched
 
 
 def hook(module: ModuleType) -> None:
@@ -14,8 +13,4 @@ def hook(module: ModuleType) -> None:
 
 
 def _begin_call(*_: Any, metadata: Any = None, user: Any = None, **__: Any) -> Watch | None:
-    around, labels = current(), labels_in(metadata, {"user_id": user})
-    if around.run_id or not labels:
-        around.learn(labels)
-        return None
-    return Watch(Position(around.labels, around if around.labels else None, labels | around.run_labels))
+    return labelling(labels_in(metadata, {"user_id": user}))

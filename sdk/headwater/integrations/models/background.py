@@ -9,7 +9,7 @@ from headwater.integrations.models.apis.openai import ResponsesReader
 from headwater.integrations.models.response import Response
 from headwater.tracing.exchange import Exchange
 
-MAX_REMEMBERED = 10_000
+MAX_REMEMBERED = 1000
 # A response that another process began counts only while it is this fresh. The server drops a repeat by its id.
 FRESH_SECONDS = 3600
 

@@ -152,7 +152,7 @@ class ModelCall(Span):
             if turn := enclosing_turn(self._around):
                 # A failed call knows only the name it asked for, which would look like a change of model.
                 turn.note_model_call({**self._configuration, "model": model if answered else None})
-            if answered and reader.finish_reason:
+            if answered and reader.finish_reason not in (None, "cancelled"):
                 self._review(reader)
         self.closed = False
         self.close(**ending)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from headwater.core.position import Position, activate
+from headwater.core.position import Position, activate, current
 from headwater.core.safety import harmless, warn
 from headwater.tracing.decorators import decorate
 from headwater.tracing.interception import Answer
@@ -44,6 +44,15 @@ class Watch:
         self._result = result
         amended = self.amend and harmless(self.amend)(result)
         return result if amended is None else amended
+
+
+def labelling(labels: dict[str, str]) -> Watch | None:
+    """Give these labels to the current run, or else to one that the call goes on to start."""
+    around = current()
+    if around.run_id or not labels:
+        around.learn(labels)
+        return None
+    return Watch(Position(around.labels, around if around.labels else None, labels | around.run_labels))
 
 
 # Is called with the call's own arguments. A span is current during the call, and is closed with it.

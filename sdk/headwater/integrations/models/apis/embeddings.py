@@ -26,6 +26,7 @@ class EmbeddingsReader(Reader):
             count(self.usage, "total_tokens"),
             count(event, "usageMetadata", "promptTokenCount"),
             count(event, "inputTextTokenCount"),
+            count(event, "prompt_eval_count"),
             count(event, "meta", "billed_units", "input_tokens"),
             total(*(int(each) for each in vertex if each)),
         )
