@@ -12,6 +12,8 @@ SpanKind = Literal[
     "agent",  # an agent's turn, or something that only wraps turns
     "message",  # puts a message on a bus; whoever takes it links back here
     "structure",  # understood, and no event: chains, workflows, retrievers, an agent's creation
+    "note",  # what a log record or an inner span says of its parent; a call, if no span reports that call
+    "score",  # an evaluation of its parent, or of the response that it names
     "unknown",  # not understood
 ]
 
@@ -43,6 +45,8 @@ class Span(Record, kw_only=True, omit_defaults=True, gc=False):
     # A conversation, which can hold many runs, and an AutoGen team.
     thread: str | None = None
     team: str | None = None
+    # By the name of the event's field: `environment`, `session_id`, `user_id`, `tenant` and `app_run_id`.
+    labels: dict[str, str] | None = None
 
     agent: str | None = None
     # It runs tools for whichever agent called a model last, as a graph's tool node does.
@@ -70,6 +74,15 @@ class Span(Record, kw_only=True, omit_defaults=True, gc=False):
     prompt_version: str | None = None
     tools: list[str] | None = None
     params: dict[str, Any] | None = None
+    cache_write_1h_tokens: int | None = None
+    service_tier: str | None = None
+    cache_hit: bool | None = None
+    reason: str | None = None
+    # On a model call, None means that the answer was not seen.
+    flags: list[str] | None = None
+    # The name and arguments' hash of each tool that the model asked for and was not offered.
+    unknown_tools: list[tuple[str, str | None]] | None = None
+    score: float | None = None
 
     tool: str | None = None
     args_hash: str | None = None

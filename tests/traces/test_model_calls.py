@@ -51,7 +51,7 @@ def test_a_retry_inside_a_call_keeps_its_failure():
     refused = chat(0, 1, outer, {"error.type": "openai.RateLimitError"}, tokens=None, error="slow down")
     found = of_type(from_file(request(refused, chat(2, 4.9, outer), outer)), "llm_call")
     assert [(call.status, call.error_class, call.input_tokens) for call in found] == [
-        ("error", "quota", None),
+        ("error", "rate_limit", None),
         ("ok", None, 100),
     ]
 

@@ -113,7 +113,7 @@ def test_an_empty_request_succeeds(server):
         (b"{", JSON, 400, "not JSON"),
         (b'{"resourceLogs": []}', JSON, 400, "resourceSpans"),
         (b"{}", {"content-type": "text/plain;" + "x" * 200}, 415, "Content-Type"),
-        (gzip.compress(bytes(40 * 2**20)), PROTOBUF | {"content-encoding": "gzip"}, 413, "limit"),
+        (gzip.compress(bytes(65 * 2**20)), PROTOBUF | {"content-encoding": "gzip"}, 413, "limit"),
         (b"\n\0" * 200_000, PROTOBUF, 413, "smaller batches"),
     ],
     ids=["protobuf", "json", "logs", "type", "decompressed", "count"],

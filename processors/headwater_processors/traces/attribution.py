@@ -3,7 +3,7 @@
 from typing import Any
 
 from headwater_processors.traces.joining import join_run
-from headwater_processors.traces.state import Run, remember
+from headwater_processors.traces.state import Run, Trace, remember
 from headwater_processors.traces.waiting import Visit, wait_unless
 from headwater_schemas.event import Event, EventType
 from headwater_schemas.limits import MAX_NUMBER
@@ -65,14 +65,23 @@ def turn_id(visit: Visit, span: Span) -> str | None:
 def open_run(visit: Visit, span: Span, agent: str) -> Run:
     """The span's run, started and resumed as far as needed. Raises NotYet."""
     run, trace = join_run(visit, span.arrived), visit.trace
+    wait_unless(visit.labels_in(span.arrived))
+    take_labels(run, trace, span)
     if run.first_agent is None:
         run.first_agent = agent
         run.started_at = min(visit.project.traces[trace_id].started_at for trace_id in run.traces)
-        labels = {"task_type": trace.task_type, "version": span.version}
-        put(visit, run, "run_start", agent, run.started_at, f"{trace.id}:start", **labels)
+        put(visit, run, "run_start", agent, run.started_at, f"{trace.id}:start")
     if run.pause and span.started_at > run.pause.at and (trace.id != run.pause.trace_id or not trace.pauses):
         resume(visit, run, max(trace.started_at, run.pause.at) if trace.id != run.pause.trace_id else span.started_at)
     return run
+
+
+def take_labels(run: Run, trace: Trace, span: Span) -> None:
+    """The run's first trace has the last word. Those that follow only add to it."""
+    own = (("service", span.service), ("version", span.version), ("task_type", trace.task_type))
+    known = {name: value for name, value in own if value} | run.labels
+    run.labels = known | trace.labels if trace.id == run.traces[0] else trace.labels | known
+    run.thread = run.thread or trace.thread
 
 
 def resume(visit: Visit, run: Run, at: float) -> None:
@@ -84,6 +93,7 @@ def resume(visit: Visit, run: Run, at: float) -> None:
 
 
 def put(visit: Visit, run: Run, kind: EventType, agent: str, ts: float, event_id: str, **fields: Any) -> None:
+    fields = {"session_id": run.thread, **run.labels, **fields}
     visit.out.append(
         Event(ts=ts, agent=agent, type=kind, project=visit.project.name, run_id=run.id, event_id=event_id, **fields)
     )
@@ -99,6 +109,9 @@ def put_span(visit: Visit, span: Span, kind: EventType, agent: str, **fields: An
         "duration_ms": duration_ms(span.started_at, span.ended_at),
         "error_class": span.error_class,
         "detail": span.detail,
+        # A trace can cross services.
+        "service": span.service or run.labels.get("service"),
+        "version": span.version or run.labels.get("version"),
     }
     put(visit, run, kind, agent, event_id=f"{span.trace_id}:{span.span_id}", **(own | fields))
     visit.trace.fates[span.span_id] = "counted"

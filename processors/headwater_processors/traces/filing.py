@@ -3,7 +3,9 @@
 import heapq
 
 from headwater_processors.traces.joining import MAX_RUN_TRACES, add_to_run
-from headwater_processors.traces.model_calls import CALL_KINDS, pair_with_twin
+from headwater_processors.traces.model_calls import pair_with_twin
+from headwater_processors.traces.notes import NOTE_KINDS, file_note
+from headwater_processors.traces.reports import CALL_KINDS
 from headwater_processors.traces.state import Project, Trace, remember, simple_name
 from headwater_schemas.span import Span
 
@@ -14,6 +16,13 @@ _THREAD_TRACES = 16
 def file_span(project: Project, trace: Trace, span: Span) -> None:
     trace.spans[span.span_id] = span
     trace.last_arrived = span.arrived
+    if span.kind in NOTE_KINDS:
+        file_note(project, trace, span)
+        return
+    trace.only_notes = False
+    trace.entered = trace.entered or span.remote_parent
+    if span.labels and span.labels != trace.labels:
+        _note_labels(project, trace, span, span.labels)
     trace.started_at = min(trace.started_at, span.started_at)
     trace.ended_at = max(trace.ended_at, span.ended_at)
     trace.task_type = trace.task_type or span.task_type
@@ -43,6 +52,15 @@ def note_link(trace: Trace, target: Trace, span: Span) -> None:
         trace.links_to_itself = trace.links_to_itself or span.parent_id is not None
     elif span.parent_id is None and len(target.followers) < MAX_RUN_TRACES:
         target.followers.append(trace.id)
+
+
+def _note_labels(project: Project, trace: Trace, span: Span, labels: dict[str, str]) -> None:
+    """Where spans disagree, as an agent and one that it runs may, the outermost is right."""
+    if trace.fates and not labels.keys() <= trace.labels.keys():
+        project.last_late_label = span.arrived
+    outermost = span.started_at <= trace.labelled_from
+    trace.labels = trace.labels | labels if outermost else labels | trace.labels
+    trace.labelled_from = min(trace.labelled_from, span.started_at)
 
 
 def _note_thread(project: Project, trace: Trace, span: Span) -> None:

@@ -2,17 +2,19 @@
 
 from msgspec.structs import replace
 
-from headwater_processors.traces.attribution import agent_of, put_span, turn_id
+from headwater_processors.traces.attribution import agent_of, open_run, put_span, turn_id
+from headwater_processors.traces.reports import CALL_KINDS, COUNTS, call_fields, merged, with_notes
 from headwater_processors.traces.state import Project, Trace, remember
+from headwater_processors.traces.tool_calls import expect_requests, report_requests
 from headwater_processors.traces.waiting import CLOCK_SLACK, Visit, wait_unless
 from headwater_schemas.span import Span
 
-CALL_KINDS = ("llm", "usage")
 # Work beneath one of these is other work, not another view of the same call.
 BOUNDARIES = ("tool", "handoff", "agent")
-_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
-_FACTS = ("model", "provider", "cost_usd", "ttft_ms", "prompt_version", "tools", "params")
 _RECENT = 8
+_PROBE_TOKENS = 16
+# Local servers give short ids, which come round again.
+_UNIQUE_ID = 24
 
 
 def pair_with_twin(project: Project, trace: Trace, span: Span) -> None:
@@ -26,14 +28,25 @@ def pair_with_twin(project: Project, trace: Trace, span: Span) -> None:
         remember(project.responses, span.response_id, (trace.id, span.span_id))
     for home, other in candidates:
         fate = home.fates.get(other.span_id)
-        if other.output_tokens != span.output_tokens or fate == "dropped" or not _are_twins(span, other):
+        if fate == "dropped" or not _same_output(span, other) or not _are_twins(span, other):
             continue
         # The framework's span is the longer one, and the better placed.
         if fate or other.ended_at - other.started_at >= span.ended_at - span.started_at:
-            home.spans[other.span_id], trace.fates[span.span_id] = _merged(other, span), "dropped"
+            home.spans[other.span_id], trace.fates[span.span_id] = merged(other, span), "dropped"
         else:
-            trace.spans[span.span_id], home.fates[other.span_id] = _merged(span, other), "dropped"
+            trace.spans[span.span_id], home.fates[other.span_id] = merged(span, other), "dropped"
         return
+
+
+def _same_output(one: Span, other: Span) -> bool:
+    """One report may leave out the reasoning, or with the same response id, a compaction too."""
+    if one.output_tokens == other.output_tokens:
+        return True
+    if one.output_tokens is None or other.output_tokens is None:
+        return False
+    if one.response_id is not None and one.response_id == other.response_id and one.scope != other.scope:
+        return True
+    return one.output_tokens - (one.reasoning_tokens or 0) == other.output_tokens - (other.reasoning_tokens or 0)
 
 
 def _are_twins(one: Span, other: Span) -> bool:
@@ -42,6 +55,9 @@ def _are_twins(one: Span, other: Span) -> bool:
     same_id = one.response_id is not None and one.response_id == other.response_id
     if one.trace_id != other.trace_id:
         return same_id and one.scope != other.scope and None in (one.parent_id, other.parent_id)
+    if (one.parent_id, one.started_at, one.ended_at) == (other.parent_id, other.started_at, other.ended_at):
+        # A gateway that logs a request twice makes up an id each time.
+        return same_id or (one.input_tokens is not None and one.input_tokens == other.input_tokens)
     if one.response_id and other.response_id:
         return same_id
     return one.scope != other.scope and one.input_tokens is not None and one.input_tokens == other.input_tokens
@@ -49,18 +65,6 @@ def _are_twins(one: Span, other: Span) -> bool:
 
 def _contains(outer: Span, inner: Span) -> bool:
     return outer.started_at - CLOCK_SLACK <= inner.started_at and inner.ended_at <= outer.ended_at + CLOCK_SLACK
-
-
-def _merged(span: Span, other: Span) -> Span:
-    """The larger of each count, as one report may leave cached tokens out."""
-    merged = replace(span)
-    for name in _COUNTS:
-        if (theirs := getattr(other, name)) is not None:
-            setattr(merged, name, max(theirs, getattr(span, name) or 0))
-    for name in _FACTS:
-        if getattr(span, name) is None:
-            setattr(merged, name, getattr(other, name))
-    return merged
 
 
 def count_model_call(visit: Visit, span: Span) -> None:
@@ -76,12 +80,36 @@ def count_model_call(visit: Visit, span: Span) -> None:
         call = _with_wrappers(trace, call)
     if call is None:
         return
+    call = with_notes(trace, call)
+    if call.flags is None and not call.failed:
+        wait_unless(visit.logs_in(span.arrived))
     agent = agent_of(visit, call)
-    usage = {name: getattr(call, name) for name in (*_COUNTS, "model", "provider", "cost_usd", "ttft_ms")}
-    labels = {"parent_id": turn_id(visit, call), "prompt_version": call.prompt_version}
-    callers = put_span(visit, call, "llm_call", agent, **usage, **labels).callers
-    callers.pop(agent, None)
-    remember(callers, agent, None)
+    run, parent_id = open_run(visit, call, agent), turn_id(visit, call)
+    if (call := _unless_repeated(visit.project, call)) is None:
+        trace.fates[span.span_id] = "dropped"
+        return
+    report_requests(visit, run, agent)
+    put_span(visit, call, "llm_call", agent, parent_id=parent_id, **call_fields(call))
+    if call.unknown_tools:
+        expect_requests(run, call, agent, parent_id)
+    # A limit of a token or so is a probe, which wants no answer.
+    run.cut_off = {"truncated", "empty"}.issubset(call.flags or ()) and (call.output_tokens or 0) > _PROBE_TOKENS
+    run.callers.pop(agent, None)
+    remember(run.callers, agent, None)
+
+
+def _unless_repeated(project: Project, call: Span) -> Span | None:
+    """A response that was counted before came from a cache, or is a stored one that was fetched again."""
+    if call.cache_hit or not call.output_tokens or len(response_id := call.response_id or "") < _UNIQUE_ID:
+        return call
+    tokens, took = (call.input_tokens or 0) + call.output_tokens, call.ended_at - call.started_at
+    before = project.answers.get(response_id)
+    if before is None or before[0] != tokens or before[1] > call.started_at:
+        remember(project.answers, response_id, (tokens, call.ended_at, took))
+        return call
+    if response_id.startswith("resp_"):
+        return None
+    return replace(call, cache_hit=True, cost_usd=0.0) if took < before[2] / 2 else call
 
 
 def _inner_calls(trace: Trace, span: Span, stop_at: tuple[str, ...]) -> list[Span]:
@@ -104,8 +132,8 @@ def _own_share(trace: Trace, span: Span) -> Span | None:
     inner = [other for other in inner if not other.failed]
     if not inner:
         return span
-    rest = {name: (getattr(span, name) or 0) - sum(getattr(other, name) or 0 for other in inner) for name in _COUNTS}
-    borrowed = len(inner) == 1 and inner[0].input_tokens is None
+    rest = {name: (getattr(span, name) or 0) - sum(getattr(other, name) or 0 for other in inner) for name in COUNTS}
+    borrowed = len(inner) == 1 and (inner[0].input_tokens is None or _same_output(span, inner[0]))
     # Two reports of one call can differ on input, by the cached tokens, but not on output.
     if borrowed or (
         rest["output_tokens"] <= 0 and (span.kind == "llm" or rest["input_tokens"] <= 0 or len(inner) == 1)
@@ -126,6 +154,6 @@ def _with_wrappers(trace: Trace, call: Span) -> Span | None:
             if trace.fates.get(outer.span_id) == "counted":
                 return None
             alone = sum(not other.failed for other in _inner_calls(trace, outer, BOUNDARIES)) <= 1
-            if alone and (call.output_tokens is None or outer.output_tokens in (None, call.output_tokens)):
-                call = _merged(call, outer)
+            if alone and (None in (call.output_tokens, outer.output_tokens) or _same_output(call, outer)):
+                call = merged(call, outer)
     return call

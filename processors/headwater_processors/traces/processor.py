@@ -11,6 +11,7 @@ from headwater_processors.processor import Output, Placement
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_processors.traces.counting import SpanCounter
 from headwater_processors.traces.filing import file_span, note_link
+from headwater_processors.traces.notes import NOTE_KINDS
 from headwater_processors.traces.progress import advance
 from headwater_processors.traces.state import Project, Trace
 from headwater_processors.traces.waiting import CLOCK_SLACK, RUNNING, Visit
@@ -61,7 +62,8 @@ class TracesProcessor:
             project.last_arrived = span.arrived
             trace = self._trace(project, span.trace_id, span.arrived)
             repeated = span.span_id in trace.spans or span.span_id in trace.seen
-            if repeated or (span.arrived > trace.last_arrived and span.ended_at < trace.ended_at - CLOCK_SLACK):
+            overtaken = span.arrived > trace.last_arrived and span.ended_at < trace.ended_at - CLOCK_SLACK
+            if repeated or (overtaken and span.kind not in NOTE_KINDS):
                 project.last_disorder = span.arrived
             if repeated:
                 continue
@@ -185,4 +187,4 @@ def _is_finished(project: Project, trace: Trace) -> bool:
     if trace.pending:
         return False
     run = project.runs.get(trace.run_id or "")
-    return run.ended if run and run.first_agent else trace.root is not None
+    return run.ended if run and run.first_agent else trace.root is not None or trace.only_notes

@@ -3,13 +3,16 @@
 import heapq
 import re
 from dataclasses import replace
+from typing import Any
 
-from headwater_processors.traces.attribution import duration_ms, put, resume
+from headwater_processors.traces.attribution import duration_ms, put, resume, take_labels
 from headwater_processors.traces.handoffs import infer_handoffs
 from headwater_processors.traces.joining import MAX_RUN_TRACES, join_run, paused_before
-from headwater_processors.traces.model_calls import CALL_KINDS, count_model_call
+from headwater_processors.traces.model_calls import count_model_call
+from headwater_processors.traces.notes import NOTE_KINDS, count_note, count_score
+from headwater_processors.traces.reports import CALL_KINDS
 from headwater_processors.traces.state import Project, Run, Trace
-from headwater_processors.traces.tool_calls import TOOL_KINDS, count_tool
+from headwater_processors.traces.tool_calls import TOOL_KINDS, count_tool, report_requests
 from headwater_processors.traces.turns import count_pause, count_turn
 from headwater_processors.traces.waiting import NotYet, Visit, wait_unless
 from headwater_schemas.span import Span
@@ -38,6 +41,10 @@ def _count_pending(visit: Visit) -> None:
                 count_model_call(visit, span)
             elif span.kind == "agent":
                 count_turn(visit, span)
+            elif span.kind == "note":
+                count_note(visit, span)
+            elif span.kind == "score":
+                count_score(visit, span)
             elif span.kind in TOOL_KINDS and not span.paused:
                 # A paused tool runs again after the pause, and counts then.
                 count_tool(visit, span)
@@ -106,7 +113,7 @@ def _has_ended(trace: Trace) -> bool:
     """Whether its root has come, or else all its spans hang from ones that another process called."""
     if trace.root is not None:
         return True
-    tops = [span for span in trace.spans.values() if span.parent_id not in trace.spans]
+    tops = [span for span in trace.spans.values() if span.parent_id not in trace.spans and span.kind not in NOTE_KINDS]
     return bool(tops) and all(span.remote_parent for span in tops)
 
 
@@ -135,6 +142,9 @@ def _end(visit: Visit, run: Run, members: list[Trace]) -> None:
     for member in members:
         if member.run_id:
             _count_late_turns(visit, member)
+        if member.root:
+            take_labels(run, member, member.root)
+    report_requests(visit, run)
     infer_handoffs(visit, run, [turn for turn in run.turns if turn.inside is None])
     last = max(members, key=lambda member: member.ended_at)
     resume(visit, run, last.started_at)
@@ -148,18 +158,16 @@ def _end(visit: Visit, run: Run, members: list[Trace]) -> None:
         last.ended_at,
         f"{run.traces[0]}:end",
         span_id=last.root.span_id if last.root and last.root.span_id not in last.fates else None,
-        task_type=next((member.task_type for member in members if member.task_type), None),
-        version=last.root.version if last.root else None,
         duration_ms=duration_ms(min(member.started_at for member in members), last.ended_at),
-        status="error" if failure else "ok",
-        reason=_reason(failure),
-        error_class=failure.error_class if failure else None,
-        detail=failure.detail if failure else None,
+        **_outcome(run, failure),
     )
     run.ended = True
 
 
-def _reason(failure: Span | None) -> str:
+def _outcome(run: Run, failure: Span | None) -> dict[str, Any]:
+    if failure is None and run.cut_off:
+        return {"status": "error", "reason": "token_limit", "error_class": "limit"}
     if failure is None:
-        return "completed"
-    return "max_turns" if _TURN_LIMIT.search(f"{failure.error_class} {failure.detail}") else "error"
+        return {"status": "ok", "reason": "completed"}
+    reason = "max_turns" if _TURN_LIMIT.search(f"{failure.error_class} {failure.detail}") else "error"
+    return {"status": "error", "reason": reason, "error_class": failure.error_class, "detail": failure.detail}

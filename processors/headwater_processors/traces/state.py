@@ -47,6 +47,14 @@ class Trace(Struct, omit_defaults=True, gc=False):
     followers: list[str] = field(default_factory=list)
     messages: dict[str, bool] = field(default_factory=dict)
     links_to_itself: bool = False
+    # The labels that its spans gave, and the start of the outermost of those spans.
+    labels: dict[str, str] = field(default_factory=dict)
+    labelled_from: float = 1e18
+    # Whether a span has come that another process called: the outermost one here, if no root will come.
+    entered: bool = False
+    # The notes on each span. They are in `spans`, and are no span's children.
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    only_notes: bool = False
 
     def ancestors(self, span: Span) -> Iterator[Span]:
         """Nearest first, as far as they have arrived."""
@@ -74,6 +82,7 @@ class Trace(Struct, omit_defaults=True, gc=False):
         freed = len(self.spans)
         self.seen = f"{self.seen},{','.join(self.spans)}"[-_MAX_SEEN:]
         self.spans, self.children, self.fates, self.pending, self.recent_calls = {}, {}, {}, [], []
+        self.notes = {}
         return freed
 
 
@@ -105,6 +114,17 @@ class Pause(Struct, array_like=True, gc=False):
     at: float
 
 
+class ToolRequest(Struct, array_like=True, gc=False):
+    """A model asked for a tool that it was not offered."""
+
+    id: str
+    agent: str
+    tool: str
+    args_hash: str | None
+    parent_id: str | None
+    at: float
+
+
 class Run(Struct, omit_defaults=True, gc=False):
     id: str
     traces: list[str] = field(default_factory=list)
@@ -117,6 +137,12 @@ class Run(Struct, omit_defaults=True, gc=False):
     last_turn: Span | None = None
     handoffs: list[Handoff] = field(default_factory=list)
     pause: Pause | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    # The conversation that a framework named, which is the session unless the application names one.
+    thread: str | None = None
+    requests: list[ToolRequest] = field(default_factory=list)
+    # Whether its latest model call ran out of tokens before it had said anything.
+    cut_off: bool = False
 
 
 class Project(Struct, omit_defaults=True, gc=False):
@@ -136,6 +162,11 @@ class Project(Struct, omit_defaults=True, gc=False):
     prompts: dict[str, str] = field(default_factory=dict)
     # Whether a tool turned out to be only a tool, when it was last called.
     plain_tools: dict[str, bool] = field(default_factory=dict)
+    # A counted response's tokens, end and duration, by its id.
+    answers: dict[str, tuple[int, float, float]] = field(default_factory=dict)
+    # When a label last came after its trace's first event, and when an answer last came as a log record.
+    last_late_label: float = 0.0
+    last_logged_answer: float = 0.0
 
 
 def remember(names: dict[str, Value], name: str, value: Value) -> None:

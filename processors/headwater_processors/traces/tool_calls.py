@@ -1,25 +1,28 @@
-"""A tool's span is a tool call, or a handoff in disguise."""
+"""A tool's span is a tool call, or a handoff in disguise. A call of a tool that does not exist has no span."""
 
-from headwater_processors.traces.attribution import agent_of, put_span, turn_id
+from headwater_processors.traces.attribution import agent_of, put, put_span, turn_id
 from headwater_processors.traces.handoffs import note_handoff, was_inferred
 from headwater_processors.traces.joining import join_run
-from headwater_processors.traces.model_calls import CALL_KINDS
-from headwater_processors.traces.state import Handoff, Trace, remember, simple_name
+from headwater_processors.traces.reports import CALL_KINDS, with_notes
+from headwater_processors.traces.state import Handoff, Run, ToolRequest, Trace, remember, simple_name
 from headwater_processors.traces.waiting import Visit, wait_unless
 from headwater_schemas.span import Span
 
 TOOL_KINDS = ("tool", "handoff")
+_MAX_WAITING = 256
+_FAILURE = {"status": "error", "error_class": "unknown_tool", "detail": "the model asked for a tool that it lacks"}
 
 
 def count_tool(visit: Visit, span: Span) -> None:
     """Raises NotYet."""
     if _counted_around(visit.trace, span):
         return
+    span = with_notes(visit.trace, span)
     agent = agent_of(visit, span)
     target = _target(visit, span, agent)
     parent_id = turn_id(visit, span)
     if target is None:
-        hashes = {"args_hash": span.args_hash, "result_hash": span.result_hash}
+        hashes = {"args_hash": span.args_hash, "result_hash": span.result_hash, "flags": span.flags}
         put_span(visit, span, "tool_call", agent, parent_id=parent_id, tool=span.tool, **hashes)
     else:
         # A delegate works inside the tool, so control passed when the tool began.
@@ -27,6 +30,7 @@ def count_tool(visit: Visit, span: Span) -> None:
         if not was_inferred(join_run(visit, span.arrived), handoff):
             fields = {"ts": handoff.at, "duration_ms": None, "to_agent": target, "payload_hash": span.args_hash}
             note_handoff(put_span(visit, span, "handoff", agent, parent_id=parent_id, **fields), handoff)
+    _withdraw_requests(visit, span)
     remember(visit.project.plain_tools, span.tool or "", target is None)
 
 
@@ -65,3 +69,31 @@ def _left_for_good(visit: Visit, span: Span, agent: str) -> bool:
         return False
     later = (other for other in visit.trace.spans.values() if other.kind == "llm" and other.started_at > span.ended_at)
     return not any(agent_of(visit, call) == agent for call in later)
+
+
+def expect_requests(run: Run, call: Span, agent: str, parent_id: str | None) -> None:
+    """Most frameworks answer a call of a tool that the model was not offered in words, and make no span.
+
+    Unless a tool of that name runs after all, it is a failed call once its agent calls a model again, or the run ends.
+    """
+    for number, (tool, args_hash) in enumerate(call.unknown_tools or ()):
+        name = f"{call.trace_id}:{call.span_id}:tool{number}"
+        run.requests.append(ToolRequest(name, agent, tool, args_hash, parent_id, call.ended_at))
+    del run.requests[:-_MAX_WAITING]
+
+
+def _withdraw_requests(visit: Visit, tool: Span) -> None:
+    run = visit.project.runs.get(visit.trace.run_id or "")
+    if run and run.requests:
+        run.requests = [request for request in run.requests if request.tool != tool.tool]
+
+
+def report_requests(visit: Visit, run: Run, agent: str | None = None) -> None:
+    """Those of this agent, or of all."""
+    for request in [request for request in run.requests if agent in (None, request.agent)]:
+        run.requests.remove(request)
+        if simple_name(request.tool.rpartition("_to_")[2]) in visit.project.agents:
+            # Some instrumentations leave out of their list the agents that a model may call on.
+            continue
+        fields = {"tool": request.tool, "args_hash": request.args_hash, "parent_id": request.parent_id}
+        put(visit, run, "tool_call", request.agent, request.at, request.id, **fields, **_FAILURE)

@@ -3,7 +3,7 @@
 from headwater_processors.traces.attribution import UNNAMED, agent_of, open_run, put, put_span
 from headwater_processors.traces.handoffs import MAX_TURNS, infer_handoffs
 from headwater_processors.traces.joining import join_run
-from headwater_processors.traces.model_calls import CALL_KINDS
+from headwater_processors.traces.reports import CALL_KINDS
 from headwater_processors.traces.state import Pause, Turn, remember
 from headwater_processors.traces.waiting import Visit
 from headwater_schemas.span import Span
@@ -26,8 +26,6 @@ def count_turn(visit: Visit, span: Span) -> None:
         agent,
         span_id=span.turn or span.span_id,
         parent_id=outer.turn or outer.span_id if outer and outer.agent != span.agent else None,
-        task_type=visit.trace.task_type,
-        version=span.version,
         model=next((other.model for other in setup if other.model and other.output_tokens != 0), None),
         prompt_version=prompt_version,
         tools=next((other.tools for other in setup if other.tools), None),

@@ -17,6 +17,8 @@ OVERTAKEN = 20.0
 # For an ancestor that is still running. A file can afford to wait for longer, as its end releases everything.
 RUNNING = 45.0
 RUNNING_IN_FILE = 3600.0
+# How long a project is expected to go on sending in a way that it has shown.
+HABIT = 3600.0
 
 
 class NotYet(Exception):
@@ -54,6 +56,18 @@ class Visit:
 
     def long_wait_over(self, arrived: float) -> bool:
         return self.final or self.now >= arrived + (RUNNING_IN_FILE if self.from_file else RUNNING)
+
+    def labels_in(self, arrived: float) -> bool:
+        """Many applications label only the outermost span, which comes last."""
+        if self.trace.root is not None or self.trace.entered or self.final:
+            return True
+        if self.from_file:
+            return self.long_wait_over(arrived)
+        return self.now >= min(arrived + OVERTAKEN, self.project.last_late_label + HABIT)
+
+    def logs_in(self, arrived: float) -> bool:
+        """Log records have an exporter of their own."""
+        return self.from_file or self.now >= self.project.last_logged_answer + HABIT or self.stragglers_in(arrived)
 
     def rest_in(self, arrived: float) -> bool:
         """Whether to stop waiting for a span that ends later. Once the root is here, it can only be a straggler."""

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
-from headwater_pipeline.ingest.otlp.raw import as_list, as_object, count, text
+from headwater_pipeline.ingest.otlp.wire.raw import as_list, as_object, count, text
 from headwater_schemas.event import Event, EventType
 
 Message = dict[str, Any]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from headwater_pipeline.ingest.agui.stream import Message, Stream
-from headwater_pipeline.ingest.otlp.raw import text
+from headwater_pipeline.ingest.otlp.wire.raw import text
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.event import DEFAULT_PROJECT, Event
 from headwater_schemas.times import parse_time

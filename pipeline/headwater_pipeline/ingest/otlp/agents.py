@@ -2,7 +2,7 @@
 
 import re
 
-from headwater_pipeline.ingest.otlp.raw import Attributes, as_object, count, text
+from headwater_pipeline.ingest.otlp.wire.raw import Attributes, count, text
 from headwater_schemas.span import Span
 
 _NAME_KEYS = (
@@ -16,20 +16,27 @@ _GRAPH_KEYS = {prefix + field: field for prefix in _GRAPH_PREFIXES for field in 
 _TOOL_NODE = re.compile(r"(?:.*[_ -])?(?:tools?|tool_?node|tool_executor)|action", re.IGNORECASE)
 # Agent spans named after a method: `writer._execute_core`, `CodeAgent.run`, `agent_run [writer]`, `writer.agent`.
 _NAMED_IN_SPAN = re.compile(r"(?:invoke_agent|agent_run) \[?(.+?)\]?|(.+)\.(?:agent|run|arun|_execute_core)")
+_ROLE = re.compile(r"""\brole\\?["']?[=:] ?\\?["'](\w[^"'\\]{0,127}?)\s*["'\\]""")
 _CURRENT_AGENT = re.compile(r"current_agent_name='([^']{1,128})'")
 
 
-def read_agent(span: Span, attributes: Attributes) -> None:
-    graph = _graph_metadata(attributes)
+def read_agent(span: Span, attributes: Attributes, metadata: Attributes) -> None:
+    graph = metadata or _graph_metadata(attributes)
     if graph and _read_graph(span, graph, attributes):
         return
     span.agent = text(attributes, *_NAME_KEYS)
     if span.agent is None and span.kind == "agent":
         span.agent = text(attributes, "graph.node.id", "traceloop.entity.name")
-        if span.agent is None and (found := _NAMED_IN_SPAN.fullmatch(span.name)):
+        if span.agent is None and span.name.startswith("Task."):
+            # Older CrewAI spans name the agent only in the printed form of their input.
+            span.agent = found[1] if (found := _ROLE.search(str(attributes.get("input.value")))) else None
+        elif span.agent is None and (found := _NAMED_IN_SPAN.fullmatch(span.name)):
             span.agent = found[1] or found[2]
     elif span.agent is None and span.kind == "structure":
         _read_workflow_step(span, attributes)
+    elif span.agent is None and span.name == "claude_code.tool":
+        # A subagent's tools have only its id.
+        span.serves_last_caller = bool(attributes.get("agent_id"))
 
 
 def _read_workflow_step(span: Span, attributes: Attributes) -> None:
@@ -40,8 +47,6 @@ def _read_workflow_step(span: Span, attributes: Attributes) -> None:
 
 
 def _graph_metadata(attributes: Attributes) -> Attributes:
-    if "metadata" in attributes:
-        return as_object(attributes["metadata"])
     if attributes.keys().isdisjoint(_GRAPH_KEYS):
         return {}
     return {field: attributes[key] for key, field in _GRAPH_KEYS.items() if key in attributes}

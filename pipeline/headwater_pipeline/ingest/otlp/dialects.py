@@ -7,10 +7,13 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from headwater_pipeline.ingest.otlp.agents import read_agent
-from headwater_pipeline.ingest.otlp.model_calls import MODEL_KEYS, has_usage, read_model_call, read_setup
+from headwater_pipeline.ingest.otlp.evaluations import EVALUATION
+from headwater_pipeline.ingest.otlp.labels import read_labels
+from headwater_pipeline.ingest.otlp.model_calls import MODEL_KEYS, read_model_call, read_setup
 from headwater_pipeline.ingest.otlp.outcomes import read_outcome
-from headwater_pipeline.ingest.otlp.raw import Attributes, RawSpan, text
 from headwater_pipeline.ingest.otlp.tool_calls import read_tool_call
+from headwater_pipeline.ingest.otlp.usage import has_usage
+from headwater_pipeline.ingest.otlp.wire.raw import Attributes, RawSpan, as_object, text
 from headwater_schemas.event import DEFAULT_PROJECT
 from headwater_schemas.limits import MAX_EVENT_BYTES, MAX_NAME_LENGTH
 from headwater_schemas.span import Span, SpanKind
@@ -18,27 +21,29 @@ from headwater_schemas.span import Span, SpanKind
 # Each family's attribute for the kind. The most specific come first, as a span may have several.
 _KIND_KEYS = (
     "ai.operationId", "openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type",
-    "langfuse.observation.type", "langsmith.span.kind", "mlflow.spanType", "gen_ai.span.kind",
+    "langfuse.observation.type", "langsmith.span.kind", "mlflow.spanType", "gen_ai.span.kind", "mcp.method.name",
 )  # fmt: skip
 _KIND_WORDS: dict[SpanKind, str] = {
     "llm": "llm chat chat_model text_completion completion generate_content generation response responses "
+    "acompletion atext_completion aresponses anthropic_messages agenerate_content agenerate_content_stream "
     "chat.completions chat.streaming_completions text.completions text.streaming_completions "
     "ai.generatetext.dogenerate ai.streamtext.dostream ai.generateobject.dogenerate ai.streamobject.dostream",
-    "usage": "embedding embeddings ai.embed.doembed ai.embedmany.doembed",
-    "tool": "tool execute_tool ai.toolcall",
+    "usage": "embedding aembedding embeddings ai.embed.doembed ai.embedmany.doembed",
+    "tool": "tool execute_tool ai.toolcall tools/call",
     "handoff": "handoff agent_handoff",
     "agent": "agent invoke_agent ai.generatetext ai.streamtext ai.generateobject ai.streamobject",
     "structure": "chain workflow task execute_task invoke_workflow invoke_swarm invoke_graph create_agent goto "
     "execute_event_loop_cycle agent_step retriever retrieval reranker rerank guardrail evaluator prompt parser "
-    "ai.embed ai.embedmany",
+    "ai.embed ai.embedmany span event memory",
 }
 _KINDS = {word: kind for kind, words in _KIND_WORDS.items() for word in words.split()}
 _THREAD_KEYS = (
     "pydantic_ai.root_conversation_id", "session.id", "gen_ai.conversation.id",
-    "traceloop.association.properties.thread_id",
+    "traceloop.association.properties.thread_id", "gcp.vertex.agent.session_id",
 )  # fmt: skip
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _REMOTE_PARENT = 0x300
+_ATTRIBUTE_LIMIT = 128
 
 
 class Origin(NamedTuple):
@@ -47,6 +52,7 @@ class Origin(NamedTuple):
     service: str | None
     version: str | None
     task_type: str | None
+    labels: dict[str, str]
 
 
 def read_origin(resource: Attributes, scope: str, project: str | None) -> Origin:
@@ -57,6 +63,7 @@ def read_origin(resource: Attributes, scope: str, project: str | None) -> Origin
         None if service is None or service.startswith("unknown_service") else service,
         text(resource, "headwater.version", "service.version"),
         text(resource, "headwater.task_type"),
+        read_labels(resource),
     )
 
 
@@ -87,7 +94,9 @@ def to_span(raw: RawSpan, origin: Origin) -> Span:
     if len(raw.links) == 1 and [len(part) for part in raw.links[0]] == [32, 16]:
         span.link = raw.links[0]
     read_outcome(span, raw)
-    read_agent(span, attributes)
+    metadata = as_object(attributes["metadata"]) if "metadata" in attributes else {}
+    span.labels = origin.labels | read_labels(metadata) | read_labels(attributes) or None
+    read_agent(span, attributes, metadata)
     _read_bus(span, attributes)
     if span.kind == "llm" and "._" in span.name and not has_usage(attributes):
         # LlamaIndex marks its model class's private helpers as calls too.
@@ -101,8 +110,18 @@ def to_span(raw: RawSpan, origin: Origin) -> Span:
     return span
 
 
-def carried_events(span: Span, raw: RawSpan) -> list[Span]:
+def to_note(raw: RawSpan, origin: Origin) -> Span:
+    """What log records say of their parent span."""
+    note = to_span(raw, origin)
+    note.kind = "note"
+    return note
+
+
+def carried_spans(span: Span, raw: RawSpan) -> list[Span]:
     """An export from Headwater has its instants as events on a span. Each gets a span of its own."""
+    if span.failed and raw.name == "claude_code.tool.execution":
+        # The tool's own span, which is the parent, never shows a failure.
+        return [replace(span, span_id=xxh3_64_hexdigest(span.span_id.encode()), kind="note")]
     return [
         replace(span, span_id=xxh3_64_hexdigest(event.encode()), parent_id=span.span_id, kind="structure", event=event)
         for _, attributes in raw.events
@@ -124,7 +143,10 @@ def _kind(attributes: Attributes) -> SpanKind:
         return "llm" if "gcp.vertex.agent.llm_request" in attributes else "usage"
     if text(attributes, "gen_ai.tool.name", "tool.name"):
         return "tool"
-    return "unknown"
+    # A long prompt's messages can use up the span's 128 attributes before its kind is written.
+    if "llm.input_messages.0.message.role" in attributes and len(attributes) >= _ATTRIBUTE_LIMIT:
+        return "llm"
+    return "structure" if EVALUATION in attributes else "unknown"
 
 
 def _read_bus(span: Span, attributes: Attributes) -> None:

@@ -1,4 +1,4 @@
-"""A model call's usage, and how the model was set up, under every name that these have had."""
+"""A model call: how the model was set up, what it used, and what can be noticed in its answer."""
 
 import re
 from functools import lru_cache
@@ -7,18 +7,31 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from headwater_pipeline.ingest.otlp.raw import (
+from headwater.flags import answer_flags, user_flags
+from headwater_pipeline.ingest.otlp.labels import user_of_request
+from headwater_pipeline.ingest.otlp.messages import (
+    Answer,
+    is_withheld,
+    read_answer,
+    read_prompt,
+    read_reply,
+    read_request,
+    role_of,
+    unwrapped,
+    users_words,
+)
+from headwater_pipeline.ingest.otlp.tool_calls import digest
+from headwater_pipeline.ingest.otlp.usage import read_usage
+from headwater_pipeline.ingest.otlp.wire.raw import (
     Attributes,
     RawSpan,
     amount,
     as_list,
     as_object,
-    count,
     first,
     parsed,
     text,
 )
-from headwater_schemas.limits import MAX_NUMBER
 from headwater_schemas.span import Span
 
 MODEL_KEYS = (
@@ -26,34 +39,7 @@ MODEL_KEYS = (
     "embedding.model_name", "llm.response.model", "llm.request.model", "langfuse.observation.model.name", "model",
 )  # fmt: skip
 _PROVIDER = ("ai.model.provider", "gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system")
-_INPUT = (
-    "gen_ai.usage.input_tokens", "llm.token_count.prompt", "gen_ai.usage.prompt_tokens", "ai.usage.inputTokens",
-    "ai.usage.promptTokens", "ai.usage.tokens", "llm.usage.prompt_tokens", "gen_ai.response.prompt_tokens",
-)  # fmt: skip
-_OUTPUT = (
-    "gen_ai.usage.output_tokens", "llm.token_count.completion", "gen_ai.usage.completion_tokens",
-    "ai.usage.outputTokens", "ai.usage.completionTokens", "llm.usage.completion_tokens",
-    "gen_ai.response.completion_tokens",
-)  # fmt: skip
-_CACHED = (
-    "gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read",
-    "gen_ai.usage.cache_read_input_tokens", "gen_ai.usage.details.cache_read_tokens",
-    "ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens", "gen_ai.usage.input_tokens.cached",
-    "gen_ai.usage.cached_tokens", "gen_ai.usage.details.cache_read_input_tokens",
-)  # fmt: skip
-_CACHE_WRITE = (
-    "gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_write.input_tokens",
-    "llm.token_count.prompt_details.cache_write", "gen_ai.usage.cache_creation_input_tokens",
-    "gen_ai.usage.cache_write_input_tokens", "gen_ai.usage.details.cache_write_tokens",
-    "ai.usage.inputTokenDetails.cacheWriteTokens", "gen_ai.usage.details.cache_creation_input_tokens",
-)  # fmt: skip
-_REASONING = (
-    "gen_ai.usage.reasoning.output_tokens", "llm.token_count.completion_details.reasoning",
-    "gen_ai.usage.details.reasoning_tokens", "gen_ai.usage.reasoning_tokens", "llm.usage.reasoning_tokens",
-    "ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens", "gen_ai.usage.output_tokens.reasoning",
-)  # fmt: skip
-_USAGE = frozenset(_INPUT + _OUTPUT)
-_FIRST_TOKEN_MS = ("ai.response.msToFirstChunk", "gen_ai.server.time_to_first_token")
+_FIRST_TOKEN_MS = ("ai.response.msToFirstChunk", "gen_ai.server.time_to_first_token", "ttft_ms")
 _FIRST_TOKEN_S = ("gen_ai.response.time_to_first_chunk", "gen_ai.client.operation.time_to_first_chunk")
 _PARAMS = {name: f"gen_ai.request.{name}" for name in ("temperature", "top_p", "max_tokens")}
 _RESPONSE_ID = re.compile(r'"id": ?"((?:chatcmpl|resp|msg)[-_][\w-]{1,100})"')
@@ -67,55 +53,71 @@ _NUMBERED_TOOLS = [
 ]
 
 
-def has_usage(attributes: Attributes) -> bool:
-    return not attributes.keys().isdisjoint(_USAGE)
-
-
 def read_model_call(span: Span, raw: RawSpan) -> None:
     attributes = raw.attributes
-    read_setup(span, raw)
+    request, reply = read_request(attributes), read_reply(attributes)
+    prompt, offered = read_prompt(raw, request), _tool_names(attributes, request)
+    _read_setup(span, raw, request, prompt, offered)
+    metadata = as_object(reply.get("response_metadata"))
+    span.model = span.model or text(reply, "model") or text(metadata, "model_name") or text(request, "model")
     span.provider = text(attributes, *_PROVIDER)
     span.response_id = text(attributes, "gen_ai.response.id", "ai.response.id")
     if span.response_id is None and type(output := attributes.get("output.value")) is str:
         span.response_id = found[1] if (found := _RESPONSE_ID.search(output)) else None
-    span.cost_usd = amount(attributes, "operation.cost", "llm.cost.total", "gen_ai.usage.cost") or None
     seconds = amount(attributes, *_FIRST_TOKEN_S)
     span.ttft_ms = amount(attributes, *_FIRST_TOKEN_MS) if seconds is None else min(seconds, 1e9) * 1000
-    tokens_in, tokens_out = count(attributes, *_INPUT), count(attributes, *_OUTPUT)
-    if tokens_in is not None or tokens_out is not None:
-        # Some instrumentations leave a zero out.
-        span.input_tokens, span.output_tokens = tokens_in or 0, tokens_out or 0
-        span.cached_tokens = count(attributes, *_CACHED)
-        span.cache_write_tokens = count(attributes, *_CACHE_WRITE)
-        span.reasoning_tokens = count(attributes, *_REASONING)
-        if "ai.operationId" in attributes and "ai.usage.inputTokenDetails.noCacheTokens" not in attributes:
-            _add_anthropic_cache(span, attributes)
+    read_usage(span, attributes, request, reply)
+    if user := user_of_request(request):
+        span.labels = {"user_id": user} | (span.labels or {})
+    if reply.get("status") in ("queued", "in_progress") and not span.output_tokens:
+        # A response that runs in the background counts when it is fetched, finished.
+        span.kind = "structure"
+    elif not span.failed and (span.kind == "llm" or span.output_tokens):
+        _review(span, raw, request, prompt, read_answer(raw, reply), offered)
 
 
-def _add_anthropic_cache(span: Span, attributes: Attributes) -> None:
-    """Before version 6, the Vercel AI SDK passes on Anthropic's own input count, which leaves the cache out."""
-    if "anthropic" in (span.provider or ""):
-        metadata = as_object(as_object(attributes.get("ai.response.providerMetadata")).get("anthropic"))
-        usage = as_object(metadata.get("usage"))
-        span.cached_tokens = span.cached_tokens or count(usage, "cache_read_input_tokens")
-        span.cache_write_tokens = count(metadata, "cacheCreationInputTokens")
-        whole = (span.input_tokens or 0) + (span.cached_tokens or 0) + (span.cache_write_tokens or 0)
-        span.input_tokens = min(whole, MAX_NUMBER)
+def _review(
+    span: Span, raw: RawSpan, request: Attributes, prompt: list[Any], answer: Answer, offered: list[str | None]
+) -> None:
+    asked_for = raw.attributes.get("gen_ai.output.type") or as_object(request.get("response_format")).get("type")
+    flags = answer_flags(
+        answer.text,
+        answer.reason,
+        refused=answer.refused,
+        tool_arguments=[arguments for _, arguments in answer.calls],
+        other_output=answer.other_output,
+        wants_json=asked_for in ("json", "json_object", "json_schema"),
+    )
+    flags += user_flags(users_words(prompt))
+    span.reason = answer.reason
+    span.flags = flags if flags or answer.calls or answer.text is not None else None
+    # A definition without a name may stand for any number of tools.
+    if answer.calls and offered and None not in offered and len(offered) < _MAX_TOOLS:
+        unknown = [(name, digest(parsed(given))) for name, given in answer.calls if name and name[:128] not in offered]
+        span.unknown_tools = unknown or None
 
 
 def read_setup(span: Span, raw: RawSpan) -> None:
+    """For an agent's span, whose input is its task and not a request."""
+    settings = as_object(raw.attributes.get("llm.invocation_parameters"))
+    _read_setup(span, raw, settings, read_prompt(raw, {}), _tool_names(raw.attributes, {}))
+
+
+def _read_setup(span: Span, raw: RawSpan, request: Attributes, prompt: list[Any], offered: list[str | None]) -> None:
     attributes = raw.attributes
     span.model = text(attributes, *MODEL_KEYS)
-    span.tools = _tool_names(attributes) or None
-    given = as_object(attributes.get("llm.invocation_parameters"))
-    params = {name: amount(given, name) if given else amount(attributes, key) for name, key in _PARAMS.items()}
-    span.params = {name: value for name, value in params.items() if value is not None} or None
+    span.tools = sorted({name for name in offered if name}) or None
+    span.params = {
+        name: value
+        for name, key in _PARAMS.items()
+        if (value := amount(request, name) if name in request else amount(attributes, key)) is not None
+    } or None
     span.prompt_version = text(attributes, "headwater.prompt_version", "llm.prompt_template.version")
-    if span.prompt_version is None and (prompt := _plain(_system_prompt(raw))) and prompt != "__REDACTED__":
-        span.prompt_version = _fingerprint(prompt[:65536])
+    if span.prompt_version is None and (system := _plain(_system_prompt(raw, request, prompt))):
+        span.prompt_version = None if is_withheld(system) else _fingerprint(system[:65536])
 
 
-def _system_prompt(raw: RawSpan) -> Any:
+def _system_prompt(raw: RawSpan, request: Attributes, prompt: list[Any]) -> Any:
     attributes = raw.attributes
     if instructions := first(attributes, "gen_ai.system_instructions", "system_prompt"):
         return instructions
@@ -125,11 +127,9 @@ def _system_prompt(raw: RawSpan) -> Any:
     for name, event in raw.events:
         if name == "gen_ai.system.message" or "gen_ai.system_instructions" in event:
             return first(event, "content", "gen_ai.system_instructions")
-    messages = as_list(first(attributes, "gen_ai.input.messages", "ai.prompt.messages"))
-    opening = as_object(messages[0]) if messages else {}
-    if opening.get("role") in _SYSTEM_ROLES:
+    if prompt and role_of(opening := unwrapped(prompt[0])) in _SYSTEM_ROLES:
         return first(opening, "content", "parts")
-    return as_object(as_object(attributes.get("gcp.vertex.agent.llm_request")).get("config")).get("system_instruction")
+    return first(request, "system", "instructions") or as_object(request.get("config")).get("system_instruction")
 
 
 def _plain(prompt: Any) -> str:
@@ -146,13 +146,13 @@ def _fingerprint(prompt: str) -> str:
     return xxh3_64_hexdigest(_VOLATILE.sub("#", prompt).encode())[:12]
 
 
-def _tool_names(attributes: Attributes) -> list[str]:
-    offered = as_list(first(attributes, "gen_ai.tool.definitions", "gen_ai.agent.tools", "ai.prompt.tools"))
-    offered = offered[:_MAX_TOOLS]
-    for keys in _NUMBERED_TOOLS:
+def _tool_names(attributes: Attributes, request: Attributes) -> list[str | None]:
+    offered = first(attributes, "gen_ai.tool.definitions", "gen_ai.agent.tools", "ai.prompt.tools")
+    listed = as_list(offered or request.get("tools"))
+    for keys in _NUMBERED_TOOLS if not listed else ():
         if keys[0] in attributes:
-            offered = [attributes[key] for key in takewhile(attributes.__contains__, keys)]
-    return sorted({name for tool in offered if (name := _tool_name(tool))})
+            listed = [attributes[key] for key in takewhile(attributes.__contains__, keys)]
+    return [_tool_name(tool) for tool in listed[:_MAX_TOOLS]]
 
 
 def _tool_name(tool: Any) -> str | None:

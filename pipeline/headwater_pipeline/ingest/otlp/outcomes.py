@@ -2,7 +2,8 @@
 
 import re
 
-from headwater_pipeline.ingest.otlp.raw import RawSpan, text
+from headwater.error_classes import classify
+from headwater_pipeline.ingest.otlp.wire.raw import RawSpan, count, text
 from headwater_schemas.span import Span
 
 _PAUSES = frozenset(
@@ -18,12 +19,6 @@ _PAUSES = frozenset(
 )
 _JUMPS = frozenset({"ParentCommand", "GraphBubbleUp", "Command", "GeneratorExit", "WorkflowDone"})
 _LEADING_TYPE = re.compile(r"\(?([A-Z]\w{2,80})[(:]")
-# The classes that no retry can mend, by what exception types and HTTP statuses call them.
-_ERROR_CLASSES = (
-    ("auth", re.compile(r"Authentication|PermissionDenied|Unauthorized|^40[13]$")),
-    ("quota", re.compile(r"RateLimit|Quota|ResourceExhausted|Throttl|^429$")),
-    ("input", re.compile(r"BadRequest|UnprocessableEntity|ContextWindow|^4(00|13|22)$")),
-)
 # Providers quote a refused key, and clients the URL that they called.
 _CREDENTIAL = re.compile(r"sk-[\w*-]{8,}|Bearer \S+|(?<=//)[^/@\s]+(?=@)|(?:key|token)=[^&\s]+")
 
@@ -39,9 +34,14 @@ def read_outcome(span: Span, raw: RawSpan) -> None:
     span.paused = error_type in _PAUSES
     if raw.failed and not span.paused and error_type not in _JUMPS:
         span.failed = True
-        span.error_class = next(
-            (name for name, words in _ERROR_CLASSES if words.search(error_type)), error_type or None
-        )
         message = raw.message or text(exception, "exception.message") or ""
-        message = message[:1024].partition("Traceback (most recent call last)")[0]
-        span.detail = _CREDENTIAL.sub("***", message).strip()[:256] or None
+        span.error_class, span.detail = error_type or None, safe_detail(message)
+        if span.kind in ("llm", "usage"):
+            status = count(raw.attributes, "http.response.status_code", "http.status_code", "error.code")
+            said = f"{error_type} {message} {exception.get('exception.message') or ''}"
+            span.error_class = classify(status, said) or span.error_class
+
+
+def safe_detail(message: str) -> str | None:
+    message = message[:1024].partition("Traceback (most recent call last)")[0]
+    return _CREDENTIAL.sub("***", message).strip()[:256] or None

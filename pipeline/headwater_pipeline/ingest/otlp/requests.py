@@ -6,9 +6,12 @@ from itertools import chain, pairwise
 
 import orjson
 
-from headwater_pipeline.ingest.otlp.dialects import Origin, carried_events, read_origin, to_span
-from headwater_pipeline.ingest.otlp.from_json import read_json
-from headwater_pipeline.ingest.otlp.raw import Batch, RawSpan, TooLarge, Unreadable
+from headwater_pipeline.ingest.otlp.dialects import Origin, carried_spans, read_origin, to_note, to_span
+from headwater_pipeline.ingest.otlp.evaluations import EVALUATION, scores
+from headwater_pipeline.ingest.otlp.logs import as_spans
+from headwater_pipeline.ingest.otlp.vendors import conventional
+from headwater_pipeline.ingest.otlp.wire.from_json import read_json
+from headwater_pipeline.ingest.otlp.wire.raw import Batch, RawLog, RawSpan, Signal, TooLarge, Unreadable
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.span import Span
 from headwater_schemas.splitting import is_document, split_document, split_lines, to_utf8
@@ -17,7 +20,7 @@ from headwater_schemas.times import LATEST
 Decoded = tuple[list[Span], list[BadInput]]
 
 _OTLP_KEY = re.compile(
-    rb'(?:^|\n)[\s\[]*\{\s*"(?:resourceSpans|resource_spans|batches"\s*:\s*\[\s*\{\s*"resource)"\s*:'
+    rb'(?:^|\n)[\s\[]*\{\s*"(?:resourceSpans|resource_spans|resourceLogs|resource_logs|batches"\s*:\s*\[\s*\{\s*"resource)"\s*:'
 )
 _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
 _SPAN_ID = re.compile(r"(?!0{16})[0-9a-f]{16}")
@@ -39,16 +42,18 @@ def is_otlp(head: bytes) -> bool:
     return _OTLP_KEY.search(head[:65536]) is not None
 
 
-def parse_request(body: bytes, content_type: str, project: str | None = None) -> Decoded:
-    """`project` is for resources without `headwater.project`. Raises MalformedRequest."""
+def parse_request(
+    body: bytes, content_type: str, project: str | None = None, signal: Signal | None = "traces"
+) -> Decoded:
+    """`project` is for resources without `headwater.project`. JSON may be of either signal. Raises MalformedRequest."""
     try:
         if "json" in content_type.lower():
-            batches = read_json(to_utf8(body))
+            batches = read_json(to_utf8(body), signal)
         else:
             # Imported here so that reading a file does not pay for protobuf.
-            from headwater_pipeline.ingest.otlp.from_protobuf import read_protobuf
+            from headwater_pipeline.ingest.otlp.wire.from_protobuf import read_protobuf
 
-            batches = read_protobuf(body)
+            batches = read_protobuf(body, signal or "traces")
     except TooLarge as error:
         raise MalformedRequest(str(error), 413) from None
     except ValueError as error:
@@ -57,18 +62,24 @@ def parse_request(body: bytes, content_type: str, project: str | None = None) ->
 
 
 def decode_request(body: bytes, content_type: str, project: str | None = None) -> Decoded:
-    """As `parse_request`, but a broken request is one more bad input."""
+    """As `parse_request`, for traces or logs, but a broken request is one more bad input."""
     try:
-        return parse_request(body, content_type, project)
+        return parse_request(body, content_type, project, None)
     except MalformedRequest as error:
         return [], [BadInput(1, str(error), body)]
 
 
 def read_spans(chunks: Iterable[bytes]) -> Iterator[Decoded]:
     """One result a request, from UTF-8 blocks that end at line ends. An indented document is read whole."""
+    any_read, logs = False, b""
     for line, request in _split_requests(iter(chunks)):
         spans, bad = decode_request(request, "application/json")
+        any_read = any_read or bool(spans or bad)
+        if not any_read and (b'"logRecords"' in request or b'"log_records"' in request):
+            logs = request
         yield spans, [item._replace(line=line) for item in bad]
+    if logs and not any_read:
+        yield [], [BadInput(1, "none of these log records is a GenAI event", logs)]
 
 
 def _split_requests(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -86,25 +97,30 @@ def _split_requests(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
 
 
 def _convert(batches: list[Batch], project: str | None) -> Decoded:
-    spans, bad = [], []
+    spans: list[Span] = []
+    bad: list[BadInput] = []
     valid: list[tuple[Origin, list[RawSpan]]] = []
     for batch in batches:
-        valid.append((read_origin(batch.resource, batch.scope, project), []))
-        for raw in batch.spans:
-            checked = raw if isinstance(raw, Unreadable) else _check(raw)
-            if isinstance(checked, Unreadable):
-                bad.append(BadInput(1, checked.reason, checked.raw))
-            else:
-                valid[-1][1].append(checked)
+        origin = read_origin(batch.resource, batch.scope, project)
+        valid.append((origin, _checked([item for item in batch.items if not isinstance(item, RawLog)], bad)))
+        for raw in _checked(as_spans([item for item in batch.items if isinstance(item, RawLog)]), bad):
+            note = to_note(raw := conventional(raw), origin)
+            spans += scores(note, raw, bad) if EVALUATION in raw.attributes else [note]
     covered_from = _covered_from([group for _, group in valid])
     for origin, group in valid:
-        for raw in group:
+        for raw in map(conventional, group):
             span = to_span(raw, origin)
             span.whole = raw.start_ns >= covered_from
             spans.append(span)
-            if raw.events:
-                spans += carried_events(span, raw)
+            if raw.events or raw.failed or EVALUATION in raw.attributes:
+                spans += carried_spans(span, raw) + scores(span, raw, bad)
     return spans, bad
+
+
+def _checked(items: Iterable[RawSpan | Unreadable], bad: list[BadInput]) -> list[RawSpan]:
+    checked = [item if isinstance(item, Unreadable) else _check(item) for item in items]
+    bad += [BadInput(1, item.reason, item.raw) for item in checked if isinstance(item, Unreadable)]
+    return [item for item in checked if not isinstance(item, Unreadable)]
 
 
 def _check(raw: RawSpan) -> RawSpan | Unreadable:

@@ -6,7 +6,10 @@ from typing import Any
 import orjson
 from xxhash import xxh3_64_hexdigest
 
-from headwater_pipeline.ingest.otlp.raw import Attributes, RawSpan, as_object, first, parsed, text
+from headwater.flags import result_flags, stated_failure
+from headwater_pipeline.ingest.otlp.messages import is_withheld, unwrapped
+from headwater_pipeline.ingest.otlp.outcomes import safe_detail
+from headwater_pipeline.ingest.otlp.wire.raw import Attributes, RawSpan, as_object, first, parsed, text
 from headwater_schemas.span import Span
 
 _NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
@@ -18,7 +21,8 @@ _RESULT = (
     "gen_ai.tool.call.result", "ai.toolCall.result", "ai.toolCall.output", "gcp.vertex.agent.tool_response",
     "output.value", "traceloop.entity.output", "tool_response",
 )  # fmt: skip
-_HIDDEN = (None, "", "__REDACTED__", "<not specified>", "N/A")
+# Instrumentations that print a result as Python does, not as JSON.
+_PRINTED_FAILURE = re.compile(r"\b(?:isError|is_error)(?:=|': )True\W*$|tool_call_id=.* status='error'\W*$")
 # These tools name the next agent in an argument.
 _HANDOFF_TOOL = re.compile(
     r"hand_?off(?:_to_agent)?|transfer_to_agent|(?:delegate.work|ask.question).to.coworker", re.IGNORECASE
@@ -37,15 +41,23 @@ def read_tool_call(span: Span, raw: RawSpan) -> None:
     if _NOT_A_CALL.fullmatch(span.tool):
         span.kind, span.tool = "structure", None
         return
-    arguments, result = _arguments(raw), _result(raw)
-    span.args_hash, span.result_hash = _digest(arguments), _digest(result)
-    if attributes.get("gen_ai.tool.status") == "error" and not span.paused:
-        span.failed = True
+    arguments, message = _arguments(raw), _result(raw)
+    result = message.get("content") if type(message) is dict and "tool_call_id" in message else message
+    if not span.paused:
+        _read_failure(span, attributes, message)
+    if not arguments and (result == {} or (not result and "gcp.vertex.agent.tool_call_args" in attributes)):
+        # With content off, Google ADK and others write `{}` for both.
+        arguments = result = None
+    elif arguments == {} and result is None and not span.failed:
+        arguments = None
+    span.args_hash, span.result_hash = digest(arguments), digest(result)
+    if not span.failed and (span.result_hash or result == ""):
+        span.flags = result_flags(result) or None
     target = None
     if name is None and (found := _HANDOFF_SPAN.fullmatch(span.name)):
         # OpenAI Agents: the input is the agent that hands over, not a payload.
         target, span.args_hash = found[1] or text(attributes, "output.value"), None
-        span.agent = span.agent or (text(attributes, "input.value") if arguments not in _HIDDEN else None)
+        span.agent = span.agent or (text(attributes, "input.value") if digest(arguments) else None)
     target = target or _stated_target(span, attributes, arguments, result)
     if target and not span.failed:
         span.kind, span.to_agent = "handoff", target
@@ -54,6 +66,22 @@ def read_tool_call(span: Span, raw: RawSpan) -> None:
         span.kind, span.tool = "structure", None
     elif not span.failed and (found := _TARGET_IN_NAME.fullmatch(span.tool)):
         span.to_agent, span.args_hash = found[1], span.args_hash if arguments else None
+
+
+def _read_failure(span: Span, attributes: Attributes, result: Any) -> None:
+    """A tool that fails without raising leaves its span ok."""
+    if span.failed:
+        return
+    inner = first(result, "result", "output", "value") if type(result) is dict and len(result) <= 2 else None
+    said = stated_failure(result if inner is None else inner)
+    if said is None and type(result) is str and _PRINTED_FAILURE.search(result[-200:]):
+        said = ""
+    if (
+        said is not None
+        or attributes.get("gen_ai.tool.status") == "error"
+        or attributes.get("error.type") == "tool_error"
+    ):
+        span.failed, span.error_class, span.detail = True, "ToolError", safe_detail(said or "")
 
 
 def _stated_target(span: Span, attributes: Attributes, arguments: Any, result: Any) -> str | None:
@@ -87,13 +115,15 @@ def _result(raw: RawSpan) -> Any:
     # Likewise, a LangChain message carries the id of its call.
     if "output" in value and "kwargs" in value:
         value = value["output"]
-    envelope = as_object(value)
-    message = as_object(envelope.get("data") or envelope.get("kwargs")) or envelope
-    return message.get("content") if "tool_call_id" in message else value
+    message = unwrapped(parsed(value))
+    return message if "tool_call_id" in message else value
 
 
-def _digest(value: Any) -> str | None:
-    if value in _HIDDEN:
+def digest(value: Any) -> str | None:
+    """None for what was withheld: calls that only look alike would seem to be a loop."""
+    if value in (None, "") or is_withheld(value):
+        return None
+    if type(value) is dict and value and all(map(is_withheld, value.values())):
         return None
     try:
         return xxh3_64_hexdigest(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))

@@ -1,12 +1,13 @@
-"""A span as it was sent, whichever the encoding, and careful ways to read values of any type out of it."""
+"""A span or log record as it was sent, and careful ways to read values of any type out of it."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
 from headwater_schemas.limits import MAX_NAME_LENGTH, MAX_NUMBER
 
 Attributes = dict[str, Any]
+Signal = Literal["traces", "logs"]
 
 MAX_REQUEST_SPANS = 100_000
 
@@ -33,17 +34,28 @@ class RawSpan(NamedTuple):
     links: list[tuple[str, str]]
 
 
+class RawLog(NamedTuple):
+    trace_id: str
+    span_id: str
+    name: str
+    time_ns: int
+    body: Any
+    attributes: Attributes
+    # Records have no id, so a repeat is known by this hash of the whole.
+    digest: str
+
+
 class Unreadable(NamedTuple):
     reason: str
     raw: bytes
 
 
 class Batch(NamedTuple):
-    """The spans of one instrumentation scope."""
+    """The spans or log records of one instrumentation scope."""
 
     resource: Attributes
     scope: str
-    spans: list[RawSpan | Unreadable]
+    items: list[RawSpan | RawLog | Unreadable]
 
 
 def text(attributes: Attributes, *keys: str) -> str | None:

@@ -5,34 +5,48 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from xxhash import xxh3_128_hexdigest
 
-from headwater_pipeline.ingest.otlp.raw import MAX_REQUEST_SPANS, Attributes, Batch, RawSpan, TooLarge, Unreadable
+from headwater_pipeline.ingest.otlp.wire.raw import (
+    MAX_REQUEST_SPANS,
+    Attributes,
+    Batch,
+    RawLog,
+    RawSpan,
+    Signal,
+    TooLarge,
+    Unreadable,
+)
 
 MAX_SPAN_BYTES = 4 * 1024 * 1024
 _MAX_PARTS = 1_000_000
-_MALFORMED = "not an OTLP trace request in protobuf; for JSON, send Content-Type: application/json"
+_TOO_LARGE = f"over the limit of {MAX_SPAN_BYTES} for one that is not nearly all text"
+_NOT_CONTROL = bytes(range(32, 256))
+_MALFORMED = "not an OTLP request in protobuf; for JSON, send Content-Type: application/json"
 # At each level of the envelope, field 1 describes the group and field 2 holds its members.
 _DESCRIPTION, _MEMBERS = 1, 2
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-def read_protobuf(body: bytes) -> list[Batch]:
+def read_protobuf(body: bytes, signal: Signal = "traces") -> list[Batch]:
     """Raises ValueError if the envelope is broken. A broken span costs only itself.
 
     The library would build a whole request at once, at up to a hundred times its size. So the envelope is opened
     here, and the library gets one span at a time.
     """
     reader, batches = _Reader(), []
+    read = reader.log if signal == "logs" else reader.span
     try:
         for group in reader.fields(memoryview(body)).get(1, ()):
             fields = reader.fields(group)
             resource = _attributes(Resource.FromString(_description(fields)).attributes)
             for part in map(reader.fields, fields.get(_MEMBERS, ())):
                 scope = InstrumentationScope.FromString(_description(part)).name
-                batches.append(Batch(resource, scope, [reader.span(data) for data in part.get(_MEMBERS, ())]))
+                batches.append(Batch(resource, scope, [read(data) for data in part.get(_MEMBERS, ())]))
     except (DecodeError, IndexError):
         raise ValueError(_MALFORMED) from None
     return batches
@@ -55,16 +69,42 @@ class _Reader:
         return found
 
     def span(self, data: memoryview) -> RawSpan | Unreadable:
-        if len(data) > MAX_SPAN_BYTES:
-            return Unreadable(f"a span of {len(data)} bytes is over the limit of {MAX_SPAN_BYTES}", bytes(data))
+        if _is_too_large(data):
+            return Unreadable(f"a span of {len(data)} bytes is {_TOO_LARGE}", bytes(data))
         try:
             span = Span.FromString(bytes(data))
         except DecodeError:
             return Unreadable("a span is not valid protobuf, or has text that is not UTF-8", bytes(data))
-        self._parts += len(span.attributes) + len(span.events) + len(span.links)
+        self._count(len(span.attributes) + len(span.events) + len(span.links))
+        return _span(span)
+
+    def log(self, data: memoryview) -> RawLog | Unreadable:
+        if _is_too_large(data):
+            return Unreadable(f"a log record of {len(data)} bytes is {_TOO_LARGE}", bytes(data))
+        try:
+            record = LogRecord.FromString(bytes(data))
+        except DecodeError:
+            return Unreadable("a log record is not valid protobuf, or has text that is not UTF-8", bytes(data))
+        self._count(len(record.attributes))
+        return RawLog(
+            record.trace_id.hex(),
+            record.span_id.hex(),
+            record.event_name,
+            record.time_unix_nano or record.observed_time_unix_nano,
+            _value(record.body),
+            _attributes(record.attributes),
+            xxh3_128_hexdigest(data),
+        )
+
+    def _count(self, parts: int) -> None:
+        self._parts += parts
         if self._parts > _MAX_PARTS:
             raise TooLarge
-        return _span(span)
+
+
+def _is_too_large(data: memoryview) -> bool:
+    """A long prompt takes no more memory than its bytes. Small values do, and each has a control byte as length."""
+    return len(data) > MAX_SPAN_BYTES and len(bytes(data).translate(None, _NOT_CONTROL)) > _MAX_PARTS
 
 
 def _split(data: memoryview) -> Iterator[tuple[int, memoryview]]:

@@ -1,0 +1,1 @@
+"""The two encodings of OTLP, read into raw spans and log records."""
