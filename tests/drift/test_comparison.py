@@ -58,3 +58,21 @@ def test_equal_versions_rarely_fail_the_gate():
     verdicts = [compared(chain.runs(40, failures=0.1), chain.runs(25, failures=0.1)).verdict for _ in range(60)]
     assert verdicts.count("regression") <= 3
     assert verdicts.count("same") >= 52
+
+
+def test_a_shift_that_cannot_reach_the_failing_agent_is_not_blamed():
+    chain = Chain()
+    base, target = chain.runs(80), chain.runs(80)
+    for step, run in enumerate(target):
+        run.agents["writer"].failed_turns = step % 2
+        run.agents["checker"].output_tokens *= 3
+    assert compared(base, target, DECOY).suspect == "writer"
+
+
+def test_a_tail_that_both_versions_have_rarely_fails_the_strict_gate():
+    chain = Chain()
+
+    def runs():
+        return [chain.run(cost_usd=1.0 if chain.rng.random() < 1 / 12 else 0.01) for _ in range(30)]
+
+    assert sum(any(each.verdict == "worse" for each in compared(runs(), runs()).differences) for _ in range(100)) <= 5

@@ -66,7 +66,8 @@ def compare(request: Request) -> Json:
     asked, store = request.query_params, services(request).store
     project = drift.only_project(store, _project(request))
     base, target, task_type = (asked.get(name) or None for name in ("base", "target", "task_type"))
-    comparisons = compare_versions(store, project, base, target, asked.get("pairing") or "first", task_type)
+    pairing, environment = asked.get("pairing") or "first", asked.get("environment") or None
+    comparisons = compare_versions(store, project, base, target, pairing, task_type, environment)
     return Json({"project": project, "comparisons": comparisons})
 
 

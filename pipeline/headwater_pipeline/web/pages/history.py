@@ -78,7 +78,8 @@ def compare(request: Request) -> Response:
         base, target = page.asked("base"), page.asked("target")
         pairing = "first" if target == versions[0]["version"] else "previous"
         if base is None or base != target:
-            comparison = compare_versions(store, project, base, target, pairing, page.asked("task_type"))[0]
+            scope = page.asked("task_type"), page.asked("environment")
+            comparison = compare_versions(store, project, base, target, pairing, *scope)[0]
     return page.render(
         "compare.html",
         versions=versions,
