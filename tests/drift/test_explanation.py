@@ -219,3 +219,13 @@ def test_a_finding_says_what_it_harms(shift, harm):
     chain, usual = Chain(), {"score": 0.8, "cost_usd": 0.01}
     [finding] = Detector().feed(chain.runs(100, **usual) + chain.runs(80, **usual | shift))
     assert finding.data["harm"] == harm
+
+
+@pytest.mark.parametrize(("failures_are_graded", "harm"), [(True, []), (False, ["outcome"])])
+def test_errors_in_place_of_wrong_answers_are_no_harm_while_grades_hold(failures_are_graded, harm):
+    chain = Chain()
+    before = [chain.run(score=float(step % 2)) for step in range(180)]
+    failed = {"outcome": "error", "score": 0.0 if failures_are_graded else None}
+    after = [chain.run(**failed) if step % 6 == 0 else chain.run(score=float(step % 2)) for step in range(150)]
+    [finding] = Detector().feed(before + after)
+    assert finding.data["harm"] == harm

@@ -85,12 +85,17 @@ def watched(*events):
 
 
 @pytest.mark.parametrize(
-    ("count", "fields", "metric"),
-    [(100, {}, "calls"), (40, {"input_tokens": 20_000}, "tokens"), (40, {"cost_usd": 0.2}, "cost_usd")],
+    ("count", "fields", "severity", "metric"),
+    [
+        (100, {}, "alert", "calls"),
+        (40, {"input_tokens": 50_000}, "alert", "tokens"),
+        (40, {"input_tokens": 5000}, "warn", "tokens"),
+        (40, {"cost_usd": 0.2}, "alert", "cost_usd"),
+    ],
 )
-def test_a_run_far_larger_than_its_kind_is_caught_while_it_runs(count, fields, metric):
+def test_a_run_far_larger_than_its_kind_is_caught_while_it_runs(count, fields, severity, metric):
     driver, [finding] = watched(*calls("big", 600, count, **fields))
-    assert (finding.run_id, finding.severity, finding.data["signals"][0]["metric"]) == ("big", "alert", metric)
+    assert (finding.run_id, finding.severity, finding.data["signals"][0]["metric"]) == ("big", severity, metric)
     assert "runaway_run" in driver.wait(3600).open_codes
 
 

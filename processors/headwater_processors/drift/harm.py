@@ -5,7 +5,7 @@ import math
 from headwater_processors.drift.measures import ROUTE
 from headwater_processors.drift.review import at
 from headwater_processors.drift.state import Incident, Project, Signal
-from headwater_schemas.drift import Harm
+from headwater_schemas.drift import POSITION, Harm
 
 HARMS: tuple[Harm, ...] = ("outcome", "score", "time", "cost")
 # The ratio that is measured, and the least that it may be after allowing for noise.
@@ -14,6 +14,7 @@ _STANDARD_ERRORS = 2.0
 _CLEAR_EVIDENCE = 7.5
 # A smaller fall is clear only if it doubles the failures.
 _CLEAR_FALL = 0.1
+_GROSS_FALL = 0.25
 
 
 def harms(project: Project, incident: Incident) -> list[Harm]:
@@ -32,7 +33,9 @@ def _harm(project: Project, incident: Incident, signal: Signal) -> Harm | None:
     if name == "success" or (name == "error_rate" and not has_runs):
         # A turn that fails in a run that succeeds has harmed nobody.
         fall, usual = abs(signal.after - signal.baseline.center), signal.baseline.center
-        return "outcome" if fall >= min(_CLEAR_FALL, 1 - usual if of_run else usual) else None
+        is_clear = fall >= min(_CLEAR_FALL, 1 - usual if of_run else usual)
+        is_outweighed = of_run and fall < _GROSS_FALL and _grades_hold(project, incident, signal)
+        return "outcome" if is_clear and not is_outweighed else None
     if name not in ("wall_ms", "latency_ms", "cost_usd"):
         return None
     harm: Harm = "cost" if name == "cost_usd" else "time"
@@ -42,6 +45,15 @@ def _harm(project: Project, incident: Incident, signal: Signal) -> Harm | None:
         is_root = at(project, signal, incident.diagnosis.root)
         counts = not has_runs or (harm == "time" and is_root and not _runs_are_faster(incident))
     return harm if counts and _is_large(signal, *_RATIOS[harm]) else None
+
+
+def _grades_hold(project: Project, incident: Incident, success: Signal) -> bool:
+    """The runs that fail are graded too, and grades are no lower: some wrong answers have become errors."""
+    runs, successes = project.history(success, success.onset)
+    failed = [run for run, succeeded in zip(runs, successes, strict=True) if not succeeded]
+    graded = set(project.component(success.place).values(POSITION[ROUTE]["score"], success.onset)[0])
+    has_fallen = any(each.place.metric.name == "score" and each.is_drift for each in incident.signals)
+    return not has_fallen and sum(run in graded for run in failed) >= 0.8 * len(failed)
 
 
 def _is_large(signal: Signal, ratio: float, least: float) -> bool:

@@ -97,7 +97,9 @@ class Incidents:
         former = series.former if ended_at < series.former_until else None
         if former and signal.direction * (former.center - signal.baseline.center) > 0:
             distance = signal.direction * signal.scale.effect(former.center, signal.after)
-            if distance < 1:
+            # A shift is found when it looks its largest. If it does overshoot, the former baseline will show that.
+            doubt = math.exp(-2 * signal.direction * former.relative_error(signal.runs)) if signal.scale.trimmed else 1
+            if signal.direction * signal.scale.effect(former.center, signal.after * doubt) < 1:
                 # It is going back to where it came from.
                 self._restart(signal, signal.onset, known=distance > -0.5)
                 return

@@ -12,7 +12,7 @@ from headwater_processors.processor import Output, Placement
 from headwater_processors.runs.baseline import Baseline
 from headwater_processors.runs.judge import IMPACT
 from headwater_processors.runs.labels import finding_labels
-from headwater_processors.runs.runaways import describe, progress_of, size_of
+from headwater_processors.runs.runaways import describe, progress_of, severity_of, size_of
 from headwater_processors.runs.totals import HourlyTotals
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.finding import finding_key
@@ -152,8 +152,7 @@ class AnomalyProcessor:
             run.project,
             key,
             code="runaway_run",
-            # Time alone may be someone else's slowness, and costs nothing.
-            severity="warn" if excesses[0]["metric"] == "wall_ms" else "alert",
+            severity=severity_of(excesses),
             at=run.arrived,
             detail=describe(run, excesses[0], baseline.peaks.runs),
             data={"signals": excesses, "baseline_runs": baseline.peaks.runs} | labels,

@@ -1,5 +1,6 @@
 """`runaway_run`: a run that has grown far past the largest of its kind, told while it can still be stopped."""
 
+import math
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec.structs import astuple
 from headwater_processors.runs.labels import finding_labels
 from headwater_processors.runs.state import Run
 from headwater_schemas.drift import format_value
+from headwater_schemas.finding import Severity
 from headwater_schemas.run import RunProgress, RunSize, RunSummary
 
 MIN_RUNS = 20
@@ -24,15 +26,16 @@ class _Measure(NamedTuple):
     name: str
     words: str
     unit: str
-    # No smaller run is worth a word.
+    # No smaller run is worth a word, or worth waking someone. Time alone may be someone else's slowness.
     floor: float
+    alert_floor: float
 
 
 _MEASURES = (
-    _Measure("calls", "made {} calls", "count", 25),
-    _Measure("tokens", "used {} tokens", "tokens", 50_000),
-    _Measure("cost_usd", "cost {}", "usd", 0.25),
-    _Measure("wall_ms", "gone on for {}", "ms", 600_000),
+    _Measure("calls", "made {} calls", "count", 25, 25),
+    _Measure("tokens", "used {} tokens", "tokens", 50_000, 1_000_000),
+    _Measure("cost_usd", "cost {}", "usd", 0.25, 1.0),
+    _Measure("wall_ms", "gone on for {}", "ms", 600_000, math.inf),
 )
 
 
@@ -104,6 +107,11 @@ class Peaks(Struct, gc=False):
             values = tuple(map(min, values, [_GROWTH * peak for peak in map(max, self.latest, self.earlier)]))
         self.latest = tuple(map(max, self.latest, values))
         self.runs, self.runs_since = self.runs + 1, self.runs_since + 1
+
+
+def severity_of(excesses: list[dict[str, Any]]) -> Severity:
+    floors = {each.name: each.alert_floor for each in _MEASURES}
+    return "alert" if any(each["value"] >= floors[each["metric"]] for each in excesses) else "warn"
 
 
 def describe(run: RunProgress, excess: dict[str, Any], runs: int) -> str:
