@@ -1,6 +1,5 @@
 """Turn one exchange with a model into its `llm_call` and, if it is streamed, live events."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,7 @@ from headwater.core.position import Position
 from headwater.core.safety import harmless
 from headwater.delivery import client
 from headwater.integrations.models import background, requests, review, transcripts
-from headwater.integrations.models.apis.reader import THINKING, Reader
+from headwater.integrations.models.apis.reader import THINKING, Reader, word
 from headwater.integrations.models.lone_calls import LoneCall
 from headwater.integrations.models.response import Response
 from headwater.integrations.models.routes import recognise
@@ -58,7 +57,7 @@ class ModelCall(Span):
         }
         self._configuration = None  # Only a call that an agent's answer comes from has one.
         if body:
-            as_text = None if self._operation else functools.partial(transcripts.prompt_text, body)
+            as_text = None if self._operation else lambda: transcripts.prompt_text(body)
             fields |= describe("prompt", requests.conversation_of(body), as_text) or {}
         if body and not self._operation:
             self._configuration = requests.configuration_of(body, client.agent_at(position), position.run_id)
@@ -140,9 +139,9 @@ class ModelCall(Span):
 
     def _conclude(self, response: Response, ending: dict[str, Any]) -> None:
         reader = response.reader
-        model = reader.model or self._requested
+        model = word(reader.model) or word(self._requested)
         answered = 200 <= response.status < 300 and ending.get("status") != "error"
-        self.set(model=model, response_id=reader.response_id, **response.charges())
+        self.set(model=model, response_id=word(reader.response_id), **response.charges())
         if self._is_background and reader.response_id:
             background.expect(reader.response_id, None)
             self.set(event_id=f"response-{reader.response_id}")

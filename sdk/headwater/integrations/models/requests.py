@@ -128,7 +128,7 @@ def _tools(body: Json) -> list[Json]:
 
 def _tool_name(tool: Json) -> str:
     inner = tool.get("function") or tool.get("custom") or tool.get("toolSpec") or tool.get("systemTool") or tool
-    return str(inner.get("name") or tool.get("type") or next(iter(tool), None))
+    return str(at(inner, "name") or tool.get("type") or next(iter(tool), None))
 
 
 def _text(content: object) -> str:

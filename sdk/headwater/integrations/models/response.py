@@ -11,7 +11,7 @@ from headwater.integrations.models.apis import READERS, bedrock
 from headwater.integrations.models.apis.embeddings import without_vectors
 from headwater.integrations.models.apis.framing import AwsEventSplitter, EventSplitter
 from headwater.integrations.models.apis.messages import Json, items
-from headwater.integrations.models.apis.reader import dollars
+from headwater.integrations.models.apis.reader import dollars, word
 from headwater.integrations.models.failures import provider_failure, transport_failure
 from headwater.tracing.exchange import Exchange
 
@@ -105,7 +105,7 @@ class Response:
             return transport_failure(error)
         if self._splitter and not (reader.done or reader.finish_reason):
             return {"status": "error", "error_class": "incomplete_stream", "detail": "the stream ended early"}
-        return {"status": "ok", "reason": reader.finish_reason}
+        return {"status": "ok", "reason": word(reader.finish_reason)}
 
     def charges(self) -> dict[str, Any]:
         """The fields that a price is worked out from, or that state it."""

@@ -1,6 +1,5 @@
 """What is read from a response, whatever its API."""
 
-import math
 from typing import Any
 
 from headwater.integrations.models.apis.messages import Json, Message, at
@@ -8,12 +7,17 @@ from headwater.integrations.models.apis.messages import Json, Message, at
 Counts = dict[str, int | None]
 
 THINKING = "thinking"
+_ABSURD = 10**12
 _ORDINARY_TIERS = ("", "auto", "default", "standard", "standard_only", "on_demand", "unspecified")
 
 
 def count(usage: Any, *path: str) -> int | None:
     value = at(usage, *path)
-    return value if type(value) is int and value >= 0 else None
+    return value if type(value) is int and 0 <= value < _ABSURD else None
+
+
+def word(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
 
 
 def first(*counts: int | None) -> int | None:
@@ -26,7 +30,7 @@ def total(*counts: int | None) -> int | None:
 
 
 def dollars(value: Any) -> float | None:
-    return float(value) if type(value) in (int, float) and 0 <= value < math.inf else None
+    return float(value) if type(value) in (int, float) and 0 <= value < _ABSURD else None
 
 
 class Reader:
