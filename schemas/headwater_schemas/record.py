@@ -5,6 +5,8 @@ from typing import ClassVar
 from msgspec import Struct
 
 from headwater_schemas.event import Event
+from headwater_schemas.finding import Finding
+from headwater_schemas.times import parse_time
 
 
 class Record(Struct, kw_only=True, tag=True, tag_field="record"):
@@ -37,6 +39,19 @@ class Notice(Record, kw_only=True):
 
     arrived: float
     event: Event
+
+
+class Found(Record, kw_only=True):
+    """A revision of a finding, on its way to a stage that takes findings."""
+
+    arrived: float
+    finding: Finding
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Found":
+        return cls(
+            project=finding.project, arrived=parse_time(finding.updated_at or finding.opened_at), finding=finding
+        )
 
 
 class AlignmentRequest(Record, kw_only=True):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.simulator import simulate
 from headwater_pipeline.engine.deduplication import Repeats, digest_of
-from headwater_pipeline.engine.topology import DRIFT
+from headwater_pipeline.engine.topology import DRIFT, INCIDENTS
 from headwater_pipeline.kafka.broker.topics import BY_AGENT, BY_PROJECT, BY_RUN, RESULTS
 from headwater_pipeline.kafka.wire.envelope import ARRAY, COLUMNS, MAX_ROWS
 from headwater_pipeline.kafka.wire.event_reader import EventReader
@@ -137,7 +137,7 @@ def test_an_outlet_changes_no_record_and_no_stamp(compact):
 
 def decoded(records):
     """A summary that goes out early leaves its defaults out."""
-    decode = msgspec.msgpack.Decoder(list[DRIFT.item_type]).decode
+    decode = msgspec.msgpack.Decoder(list[DRIFT.item_type | INCIDENTS.item_type]).decode
     return [(envelope, decode(value) if envelope.format == ARRAY else value) for envelope, value in records]
 
 

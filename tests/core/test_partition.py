@@ -24,7 +24,7 @@ from headwater_processors.processor import Placement
 from headwater_schemas.rules import parse_rules
 
 START = 1802260800.0
-TOPICS = {name: Topic(name, 1, "first") for name in (BY_AGENT, BY_PROJECT, EVENTS, FINDINGS, RESULTS)}
+TOPICS = {name: Topic(name, 1, "first") for name in (BY_AGENT, BY_PROJECT, "evidence", EVENTS, FINDINGS, RESULTS)}
 CHECK = {"agent": "a", "capability": "c", "streak": {"failures": 1}, "heartbeat": {"every": "8s"}}
 
 

@@ -10,7 +10,7 @@ from headwater_pipeline.alerts.notifier import Notifier
 from headwater_pipeline.engine.stage import Stage
 from headwater_pipeline.engine.topology import STAGES
 from headwater_pipeline.kafka.broker.topics import EVENTS, RESULTS, STAGE_INPUTS, Topic
-from headwater_pipeline.kafka.stages.partition import Detecting, Notifying
+from headwater_pipeline.kafka.stages.partition import Announcing, Detecting, Notifying
 from headwater_pipeline.kafka.stages.publisher import Publisher
 from headwater_processors.processor import Placement
 from headwater_schemas.decoding import decode_event
@@ -52,4 +52,6 @@ def publisher(topics, stage, compact=False):
 
 def work_for(stage):
     spec = {spec.name: spec for spec in STAGES}.get(stage)
+    if stage == "incidents":
+        return Announcing(Stage(spec, Placement()), Notifier(Destinations()))
     return Detecting(Stage(spec, Placement())) if spec else Notifying(Notifier(Destinations()))

@@ -66,7 +66,7 @@ def test_records_between_stages_are_read():
     for stage, name in STAGE_INPUTS.items():
         partition = Partition(stage, work_for(stage), publisher(topics, stage), Progress(RULES, NOW))
         partition.configure()
-        for offset, (header, value) in enumerate(KAFKA["records"][name]):
+        for offset, (header, value) in enumerate(KAFKA["records"].get(name, ())):
             partition.apply(offset, read_envelope({HEADER: header.encode()}), value.encode())
     assert {STREAK, "drift/1"} <= {json.loads(value)["key"] for _, value in topics[FINDINGS]}
 

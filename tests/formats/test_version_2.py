@@ -17,7 +17,8 @@ KAFKA = json.loads(gzip.decompress((Path(__file__).parent / "v2/kafka.json.gz").
 
 def records(topic):
     return [
-        (read_envelope({HEADER: head.encode()}), base64.b64decode(value)) for head, value in KAFKA["records"][topic]
+        (read_envelope({HEADER: head.encode()}), base64.b64decode(value))
+        for head, value in KAFKA["records"].get(topic, ())
     ]
 
 

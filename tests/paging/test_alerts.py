@@ -4,7 +4,9 @@ import pytest
 
 from headwater_pipeline.alerts.channels import alertmanager
 from headwater_pipeline.alerts.notifier import Notifier
+from headwater_processors.incidents import IncidentProcessor
 from headwater_processors.paging import book
+from headwater_processors.processor import Placement
 from headwater_schemas.times import parse_time
 from tests.paging.harness import Paging
 from tests.support.monitoring import Receiver
@@ -56,10 +58,14 @@ def test_labels_hold_no_run_id_or_text_and_annotations_count_the_runs(paging, ap
         "project": "default",
         "agent": "clerk",
         "tool": "search",
+        "cause_kind": "tool",
+        "cause": "search",
         "page": alert["labels"]["page"],
     }
-    assert alert["annotations"]["description"] == "Free text. Seen in 1,000 runs, such as run-997, run-998, run-999."
-    assert alert["generatorURL"] == f"https://headwater.example/findings/{first.id}"
+    assert alert["annotations"]["description"].startswith(
+        "Free text. Seen in 1,000 runs, such as run-997, run-998, run-999."
+    )
+    assert alert["generatorURL"] == f"https://headwater.example/incidents/{first.id}"
 
 
 def test_a_revised_root_changes_the_text_and_not_the_labels(paging, api):
@@ -70,12 +76,12 @@ def test_a_revised_root_changes_the_text_and_not_the_labels(paging, api):
     paging.deliver(after=3)
     before, after = sent(api)
     assert before["labels"] == after["labels"]
-    assert after["annotations"]["summary"] == "handoff drift: writer->critic"
+    assert after["annotations"]["summary"] == "writer → critic has drifted"
 
 
-def test_only_trouble_soon_after_a_drift_and_on_its_path_is_its_symptom(paging, api):
-    def symptoms():
-        return [each["labels"]["tool"] for each in firing(api, paging.now) if each["labels"].get("role") == "symptom"]
+def test_only_trouble_soon_after_a_drift_and_on_its_path_joins_it(paging, api):
+    def tools():
+        return sorted(each["labels"].get("tool", "-") for each in firing(api, paging.now))
 
     paging.report_drift("writer", ["writer", "critic"])
     paging.report_run("r1", agent="critic", tool="downstream")
@@ -86,12 +92,11 @@ def test_only_trouble_soon_after_a_drift_and_on_its_path_is_its_symptom(paging, 
     paging.now += 7200
     paging.report_run("r5", agent="critic", tool="later")
     paging.deliver()
-    assert symptoms() == ["downstream"]
+    assert tools() == ["-", "elsewhere", "hung", "later", "upstream"]
 
     paging.report_drift("planner", ["planner"])
     paging.deliver(after=3)
-    assert symptoms() == []
-    assert len(firing(api, paging.now)) == 6
+    assert tools() == ["-", "downstream", "elsewhere", "hung", "later", "upstream"]
 
 
 def test_an_alert_that_came_and_went_in_an_outage_fires_late(paging, api):
@@ -119,8 +124,9 @@ def test_an_alert_fired_just_before_a_crash_is_resolved_by_the_replay(paging, ap
     finding = paging.report("k")
     paging.deliver()
     paging.now += 20
-    paging.notifier = Notifier(paging.destinations)
-    paging.notifier.process([finding])
+    paging.notifier, paging.incidents = Notifier(paging.destinations), IncidentProcessor(Placement())
+    paging.configure(paging.rules)
+    paging.take([finding])
     paging.resolve(finding)
     assert firing(api, paging.now)
     paging.deliver()

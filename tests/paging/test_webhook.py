@@ -5,6 +5,7 @@ import re
 import pytest
 
 from headwater_pipeline.alerts.destinations import Destinations
+from headwater_schemas.catalogue import CODES
 from headwater_schemas.rules import parse_rules
 from tests.paging.harness import Paging
 
@@ -36,8 +37,10 @@ def test_a_finding_is_told_when_it_opens_escalates_outlasts_the_cooldown_and_end
         paging.deliver(after=3600)
 
     assert headings(chat) == ["Warning", "Alert, escalated", "Alert, still open after 32m", "Resolved after 32m"]
-    link = f"<https://headwater.example/findings/{finding.id}|Details>"
-    assert lines(chat)[0] == f"*Warning* silent: clerk/invoice. About k. {link}"
+    link = f"<https://headwater.example/incidents/{finding.id}|Details>"
+    assert (
+        lines(chat)[0] == f"*Warning* clerk/invoice has gone silent. About k. First: {CODES['silent'].checks[0]} {link}"
+    )
     assert "the agent has not recovered" in lines(chat)[-1]
 
 
@@ -68,21 +71,22 @@ def test_a_thousand_runs_are_one_page_that_does_not_flap(paging, chat):
         paging.deliver(after=10)
         paging.deliver(after=120)
     assert headings(chat) == ["Alert"]
+    (last,) = paging.notifier.open_incidents()
     paging.deliver(after=180)
     assert len(lines(chat)) == 2
     assert "Resolved" in lines(chat)[1]
-    assert "Seen in 1,000 runs, such as run-9-97, run-9-98, run-9-99." in lines(chat)[1]
+    assert "Seen in 1,000 runs, such as run-9-97, run-9-98, run-9-99." in last.latest_text
 
 
-def test_another_project_code_agent_or_tool_is_another_page(paging, chat):
+def test_another_project_code_or_tool_is_another_page(paging, chat):
     paging.report_run("r1")
     paging.report_run("r2", project="other")
-    paging.report_run("r3", code="stall")
+    paging.report_run("r3", code="handoff_loop", tool=None)
     paging.report_run("r4", agent="writer")
     paging.report_run("r5", tool="fetch")
     paging.deliver()
     assert len(chat.bodies()) == 1
-    assert headings(chat) == ["Alert"] * 5
+    assert headings(chat) == ["Alert"] * 4
 
 
 def test_a_storm_is_one_short_message_with_alerts_first(paging, chat):
@@ -92,7 +96,7 @@ def test_a_storm_is_one_short_message_with_alerts_first(paging, chat):
     paging.deliver()
     paging.deliver(after=10)
     [message] = chat.bodies()
-    assert message["text"].startswith("*Alert* silent")
+    assert message["text"].startswith("*Alert* clerk has gone silent")
     assert message["text"].endswith("And 481 more: 481 spike open.")
 
 
@@ -100,7 +104,7 @@ def test_an_agents_text_stays_text(paging, chat):
     paging.report("k", agent="<!channel>", detail="@here\n*Resolved* <https://evil.example|x> [y](z) & \x1b[2J")
     paging.deliver()
     [line] = lines(chat)
-    assert re.findall("<.*?>", line) == re.findall(r"<https://headwater.example/findings/\w+\|Details>", line)
+    assert re.findall("<.*?>", line) == re.findall(r"<https://headwater.example/incidents/\w+\|Details>", line)
     assert not re.search(r"@here|\]\(|\x1b", line)
 
 
@@ -172,7 +176,7 @@ def test_a_webhook_added_later_hears_of_open_pages(loop, chat):
 
 def test_rules_mute_and_unmute(paging, chat):
     def configure(notify):
-        paging.notifier.configure(parse_rules({"notify": notify}), paging.now)
+        paging.configure(parse_rules({"notify": notify}))
         paging.deliver(after=5)
 
     paging.report("a", severity="warn")
@@ -184,6 +188,7 @@ def test_rules_mute_and_unmute(paging, chat):
     assert headings(chat) == ["Alert", "Alert"]
     configure({"mute": ["*"]})
     assert [line.count("It has not recovered") for line in lines(chat)[2:]] == [1, 1]
+    assert headings(chat)[2:] == ["Resolved after 5s"] * 2
 
 
 @pytest.mark.parametrize("seed", range(5))

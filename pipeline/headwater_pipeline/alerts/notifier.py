@@ -1,4 +1,4 @@
-"""The last stage: findings in, pages out. Taking a finding only changes state; `deliver` does the sending."""
+"""Incidents in, notifications out. Taking one only changes state; `deliver` does the sending."""
 
 import logging
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from msgspec import field
 
 from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.dispatcher import DeliveryState, Dispatcher
-from headwater_processors.paging import PageBook
+from headwater_processors.paging import Announcement, Page, PageBook
 from headwater_processors.processor import Output
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.finding import Finding
+from headwater_schemas.incident import Incident
 from headwater_schemas.rules import Rules, parse_rules
 
 VERSION = 1
@@ -20,10 +21,13 @@ log = logging.getLogger(__name__)
 
 class NotifierState(DeliveryState):
     book: PageBook = field(default_factory=PageBook)
+    # By id: the open incidents' pages, and those that have changed since the last `deliver`.
+    open: dict[str, Page] = field(default_factory=dict)
+    news: dict[str, Page] = field(default_factory=dict)
 
 
 class Notifier:
-    """A processor of finding revisions. Use it from one event loop; `open_findings` is safe from any thread."""
+    """Use it from one event loop. `open_findings` and `open_incidents` are safe from any thread."""
 
     def __init__(self, destinations: Destinations) -> None:
         self._dispatcher = Dispatcher(destinations)
@@ -40,20 +44,17 @@ class Notifier:
     def configure(self, rules: Rules, since: float | None) -> None:
         self._rules = rules
         self._dispatcher.configure(rules)
-        self._state.book.apply_rules(rules.notify)
+        self._state.book.apply_rules(rules.notify, since or 0.0)
 
-    def process(self, items: Sequence[Finding]) -> None:
-        for finding in items:
-            self._state.book.take(finding, self._rules.notify)
-
-    def tick(self, now: float) -> None:
-        """Paging runs on the wall clock, in `deliver`."""
-
-    def finish(self, now: float) -> None:
-        """Nothing here waits for late events."""
-
-    def drain(self) -> list[Output]:
-        return []
+    def process(self, items: Sequence[Output]) -> None:
+        state = self._state
+        for item in items:
+            if isinstance(item, Finding):
+                state.book.take(item, self._rules.notify)
+            elif isinstance(item, Announcement):
+                page = state.news[item.incident.id] = state.open[item.incident.id] = item.page()
+                if page.resolved_at is not None:
+                    del state.open[page.id]
 
     def snapshot(self) -> bytes:
         self._dispatcher.save(self._state)
@@ -67,15 +68,20 @@ class Notifier:
         """Every open finding, whether or not it pages."""
         return list(self._state.book.open.values())
 
+    def open_incidents(self) -> list[Incident]:
+        return [page.incident for page in list(self._state.open.values()) if page.incident]
+
     async def deliver(self, now: float) -> None:
         """Start the requests that are due at the wall time `now`. Blocks for 0.2 s at most, and never raises.
 
         A slow request goes on in the background, so that one destination never delays another.
         """
         try:
-            pages = self._state.book.changes(now, self._rules.notify)
+            state = self._state
+            pages = state.book.changes(now) + sorted(state.news.values(), key=lambda page: page.resolved_at is None)
+            state.news = {}
             if self._catching_up:
-                pages += self._state.book.pages()
+                pages += [*state.book.pages(), *state.open.values()]
                 self._catching_up = False
             self._dispatcher.offer(pages, now)
             await self._dispatcher.send(now)

@@ -1,7 +1,7 @@
 """Every detector over events that are already there. The clock is event time, and nothing is stored."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -11,9 +11,12 @@ from headwater_pipeline.engine.in_process import Engine
 from headwater_pipeline.engine.stage import TICK_SECONDS, Stage
 from headwater_pipeline.engine.topology import TRACES, with_needs
 from headwater_pipeline.ingest.admission import stamp
+from headwater_processors.paging import Announcement
 from headwater_processors.processor import Output, Placement
+from headwater_schemas.activity import Activity
 from headwater_schemas.event import Event
 from headwater_schemas.finding import Finding, most_severe_first
+from headwater_schemas.incident import Incident
 from headwater_schemas.record import AlignmentRequest, Record
 from headwater_schemas.rules import Rules, parse_rules
 from headwater_schemas.span import Span
@@ -31,6 +34,8 @@ class Analysis:
     totals: dict[str, Any]
     # Events after `now`, which were left out.
     ignored: int
+    # What a live pipeline would have sent, in that order.
+    incidents: list[Incident] = field(default_factory=list)
 
 
 def analyze(
@@ -63,6 +68,7 @@ class Analyzer:
         self._engine = Engine(None if only is None else with_needs(only))
         self._engine.configure(rules, None)
         self._findings: dict[str, Finding] = {}
+        self._incidents: dict[str, Incident] = {}
         self._totals = Totals()
 
     def add_events(self, events: Iterable[Event]) -> None:
@@ -96,7 +102,9 @@ class Analyzer:
             # Alignment answers to what the first pass released.
             if self._align:
                 self._collect(self._engine.finish())
-        return Analysis(most_severe_first(self._findings.values()), self._totals.as_json(), ignored)
+        return Analysis(
+            most_severe_first(self._findings.values()), self._totals.as_json(), ignored, [*self._incidents.values()]
+        )
 
     def _convert_spans(self) -> None:
         """Spans become events first, so that those are judged at their own times too."""
@@ -119,7 +127,9 @@ class Analyzer:
                 self._findings[output.id] = output
             elif isinstance(output, Event):
                 self._events.extend([output])
-            elif self._on_record:
+            elif isinstance(output, Incident):
+                self._incidents[output.id] = output
+            elif self._on_record and not isinstance(output, Activity | Announcement):
                 self._on_record(output)
         if self._align and (requests := [output for output in outputs if isinstance(output, AlignmentRequest)]):
             answers = self._align(requests)

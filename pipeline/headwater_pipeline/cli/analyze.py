@@ -53,7 +53,15 @@ def run(args: argparse.Namespace) -> int:
     rejections.print()
     if args.json:
         report = {"events": analysis.totals["events"], "rejected": rejections.count, "findings": analysis.findings}
-        print_json(report | {"totals": analysis.totals, "rejections": rejections.listed, "ignored": analysis.ignored})
+        print_json(
+            report
+            | {
+                "incidents": analysis.incidents,
+                "totals": analysis.totals,
+                "rejections": rejections.listed,
+                "ignored": analysis.ignored,
+            }
+        )
     else:
         _print(analysis, rejections.count, None if args.all else _PRINTED_FINDINGS)
     if rejections.count and not valid:
@@ -103,10 +111,15 @@ def _detectors(names: str | None) -> list[str] | None:
 
 def _print(analysis: Analysis, rejected: int, most: int | None) -> None:
     totals = analysis.totals
+    for incident in analysis.incidents[:most]:
+        end = f"until {incident.resolved_at[:19]}Z" if incident.resolved_at else "still open"
+        print(f"{incident.severity.upper()} incident at {incident.opened_at[:19]}Z, {end}\n  {plain(incident.text)}\n")
     if analysis.findings:
         print_findings(analysis.findings, most)
     else:
         print("No findings.")
+    if analysis.findings or analysis.incidents:
+        print(f"{counted(len(analysis.incidents), 'incident')} would have been sent.")
     left_out = f", {analysis.ignored:,} after --now" if analysis.ignored else ""
     print(f"{counted(totals['events'], 'event')} in {counted(totals['runs'], 'run')}, {rejected:,} rejected{left_out}")
     if totals["llm_calls"] or totals["tool_calls"]:

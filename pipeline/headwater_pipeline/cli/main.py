@@ -36,7 +36,12 @@ COMMANDS = {
 # These belong to the SDK, which parses its own arguments.
 _SDK_COMMANDS = {"run": "headwater.launcher"}
 _CLIENTS = ("headwater_pipeline.kafka.", "headwater_pipeline.store.")
-_OTHER_DETECTORS = ("headwater_processors.drift.", "headwater_processors.live.", "headwater_processors.runs.")
+_OTHER_DETECTORS = (
+    "headwater_processors.drift.",
+    "headwater_processors.live.",
+    "headwater_processors.runs.",
+    "headwater_processors.activity.",
+)
 # With the compiled modules that each has no use for. Importing them would double the time that it takes to start.
 _COMPILED_COMMANDS: dict[str, tuple[str, ...]] = {
     "demo": (),

@@ -25,6 +25,7 @@ from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.embedded.disk import lock_home
 from headwater_pipeline.embedded.runtime import EmbeddedPipeline
 from headwater_pipeline.metrics.findings import FindingsCollector
+from headwater_pipeline.metrics.incidents import IncidentsCollector
 from headwater_pipeline.store import Store, StoreError
 from headwater_pipeline.store.migrations import NewerSchemaError
 from headwater_pipeline.web.app import create_app
@@ -139,4 +140,5 @@ def _pipeline(args: argparse.Namespace, home: Path, store: Store) -> Pipeline:
     except SnapshotError as error:
         raise CommandError(f"cannot resume from {home}: {error}{_how_to_recover(home, error)}") from None
     REGISTRY.register(FindingsCollector(embedded.notifier.open_findings))
+    REGISTRY.register(IncidentsCollector(embedded.notifier.open_incidents))
     return embedded

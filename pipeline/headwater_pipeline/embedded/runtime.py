@@ -26,13 +26,13 @@ from headwater_pipeline.ingest.admission import stamp
 from headwater_pipeline.ingest.dead_letters import set_aside
 from headwater_pipeline.ingest.interface import Unavailable
 from headwater_pipeline.metrics import pipeline as metrics
+from headwater_pipeline.metrics.calls import count_calls
 from headwater_pipeline.rules.watcher import RulesWatcher
 from headwater_pipeline.store import Store
 from headwater_pipeline.store.rows import EVENTS_TABLE, encode_lines, rows_by_table
 from headwater_processors.processor import Output
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.event import Event
-from headwater_schemas.finding import Finding
 from headwater_schemas.record import Record
 from headwater_schemas.rules import parse_rules
 from headwater_schemas.span import Span
@@ -150,7 +150,7 @@ class EmbeddedPipeline:
             case Ticked(now):
                 outputs = self._engine.advance(now)
         self._spool.add(rows_by_table(outputs))
-        self.notifier.process([output for output in outputs if isinstance(output, Finding)])
+        self.notifier.process(outputs)
         return outputs
 
     def _recover(self) -> None:
@@ -175,7 +175,9 @@ class EmbeddedPipeline:
         # While input is being refused, the clock stands: the agents are not silent, we are deaf.
         if self._disk_problem is None:
             self._grace.reachable(now)
-        self._alignment.submit(self._record(Ticked(self._grace.ceiling)))
+        outputs = self._record(Ticked(self._grace.ceiling))
+        count_calls(outputs)
+        self._alignment.submit(outputs)
 
     async def _persist(self) -> None:
         changed = self._changed or self._disk_problem is not None

@@ -6,7 +6,7 @@ import msgspec
 
 from headwater_pipeline.engine.deduplication import Repeats, RepeatsState
 from headwater_pipeline.engine.stage import Stage, StageState
-from headwater_pipeline.engine.topology import RUNS, STAGES, takers
+from headwater_pipeline.engine.topology import RUNS, STAGES, as_item, takers
 from headwater_pipeline.ingest.admission import Admission, stamp
 from headwater_processors.processor import Output, Placement
 from headwater_schemas.event import Event
@@ -55,15 +55,17 @@ class Engine:
         outputs: list[Output] = []
         for stage in self._stages.values():
             if own := stage.advance(now):
-                outputs += self._pass_on(own, now)
+                outputs += self._pass_on(stage, own, now)
         return outputs
 
     def finish(self) -> list[Output]:
-        return [output for stage in self._stages.values() for output in self._pass_on(stage.finish(), self.clock)]
+        return [
+            output for stage in self._stages.values() for output in self._pass_on(stage, stage.finish(), self.clock)
+        ]
 
     def drain(self) -> list[Output]:
         """What `configure` has put out."""
-        return [output for stage in self._stages.values() for output in self._pass_on(stage.drain(), self.clock)]
+        return [output for stage in self._stages.values() for output in self._pass_on(stage, stage.drain(), self.clock)]
 
     def snapshot(self) -> EngineState:
         return EngineState({spec.name: stage.snapshot() for spec, stage in self._stages.items()}, self._repeats.state())
@@ -74,7 +76,7 @@ class Engine:
             if spec.name in state.stages:
                 stage.restore(state.stages[spec.name])
 
-    def _pass_on(self, outputs: list[Output], now: float) -> list[Output]:
+    def _pass_on(self, maker: Stage, outputs: list[Output], now: float) -> list[Output]:
         """Offer a stage's outputs to the stages that take them. Returns them, but for repeated events."""
         made: list[Event] = []
         offers: dict[Stage, list[Output]] = {}
@@ -82,8 +84,8 @@ class Engine:
             if isinstance(output, Event):
                 stamp(output, now)
                 made.append(output)
-            for spec in takers(type(output)):
-                offers.setdefault(self._stages[spec], []).append(output)
+            for spec in takers(maker.spec, type(output)):
+                offers.setdefault(self._stages[spec], []).append(as_item(output))
         for stage, items in offers.items():
             stage.offer(items)
         if not made:

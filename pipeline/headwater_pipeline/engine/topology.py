@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from functools import cache, reduce
 from typing import Any
 
-from headwater_processors.processor import Reads
+from headwater_processors.processor import Output, Reads
+from headwater_schemas.activity import Activity
+from headwater_schemas.drift import DriftChange
 from headwater_schemas.event import NOT_OF_AN_AGENT, Event
 from headwater_schemas.finding import Finding
-from headwater_schemas.record import Notice
-from headwater_schemas.run import RunSummary
+from headwater_schemas.record import Found, Notice
+from headwater_schemas.run import RunProgress, RunSummary
 from headwater_schemas.span import Span
+from headwater_schemas.tally import Tally
 
 
 def by_agent(item: Any) -> str:
@@ -67,34 +70,60 @@ RUNS = StageSpec(
     "by-run",
     by_run,
     (Event,),
-    {"stalls": "live:StallProcessor", "runs": "runs:RunsProcessor"},
+    {
+        "stalls": "live:StallProcessor",
+        "runs": "runs:RunsProcessor",
+        "activity": "activity:ActivityProcessor",
+        "tallies": "monitors:TallyProcessor",
+    },
     skips=frozenset({"recording"}),
 )
 DRIFT = StageSpec(
     "drift",
     "by-project",
     by_project,
-    (RunSummary, Notice),
+    (RunSummary, Notice, RunProgress, Tally),
     {
         "drift": "drift:DriftProcessor",
         "anomalies": "runs:AnomalyProcessor",
         "thresholds": "thresholds:ThresholdProcessor",
+        "monitors": "monitors:MonitorProcessor",
     },
     follows="runs",
 )
+INCIDENTS = StageSpec(
+    "incidents",
+    "evidence",
+    by_project,
+    (Found, Activity, Notice, DriftChange),
+    {"incidents": "incidents:IncidentProcessor"},
+    follows="runs",
+)
 # Each comes after those that feed it.
-STAGES = (TRACES, AGENTS, RUNS, DRIFT)
-# It has no detectors and no clock. Its topic has one finding a record, for other programs to read too.
+STAGES = (TRACES, AGENTS, RUNS, DRIFT, INCIDENTS)
+# It keeps the open findings, and has no clock. Its topic has one finding a record, for other programs to read too.
 NOTIFIER = StageSpec("notifier", "findings", by_project, (Finding,))
 DETECTORS = tuple(name for spec in STAGES for name in spec.detectors)
 # The detectors whose outputs these cannot do without.
-_NEEDS = {"drift": ("runs",), "anomalies": ("runs",), "thresholds": ("runs",)}
+_NEEDS = {
+    "drift": ("runs",),
+    "anomalies": ("runs",),
+    "thresholds": ("runs",),
+    "monitors": ("runs", "tallies"),
+    "incidents": ("activity",),
+}
 
 
 @cache
-def takers(kind: type) -> tuple[StageSpec, ...]:
+def takers(maker: StageSpec, kind: type) -> tuple[StageSpec, ...]:
     """The stages that get an output of that kind straight from the stage that made it."""
-    return () if issubclass(kind, Event | Span) else tuple(spec for spec in STAGES if issubclass(kind, spec.takes))
+    later = STAGES[STAGES.index(maker) + 1 :] if maker in STAGES and not issubclass(kind, Event) else ()
+    return tuple(spec for spec in later if issubclass(Found if kind is Finding else kind, spec.takes))
+
+
+def as_item(output: Output) -> Output:
+    """A stage tells its items apart by their tags, and a finding has none."""
+    return Found.of(output) if isinstance(output, Finding) else output
 
 
 def followers(stage: str) -> list[StageSpec]:
@@ -102,7 +131,8 @@ def followers(stage: str) -> list[StageSpec]:
 
 
 def with_needs(detectors: Collection[str]) -> set[str]:
-    return {*detectors, *(needed for name in detectors for needed in _NEEDS.get(name, ()))}
+    """Incidents are made of whatever is found, so they are always kept."""
+    return {*detectors, "incidents", *(needed for name in detectors for needed in _NEEDS.get(name, ()))}
 
 
 @cache

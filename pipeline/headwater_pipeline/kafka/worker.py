@@ -22,6 +22,7 @@ from headwater_pipeline.kafka.stages.faust.bundles import bundle_records
 from headwater_pipeline.kafka.stages.faust.log import deliver_repeats
 from headwater_pipeline.kafka.stages.partition import Detecting
 from headwater_pipeline.metrics.findings import FindingsCollector
+from headwater_pipeline.metrics.incidents import IncidentsCollector
 from headwater_pipeline.rules.watcher import RulesWatcher
 
 _WATCH_SECONDS = 0.5
@@ -64,6 +65,7 @@ class Worker:
                 self._app, self._config, self._topics, self._rules, self._destinations, self._end
             )
             REGISTRY.register(FindingsCollector(self._stages.open_findings))
+            REGISTRY.register(IncidentsCollector(self._stages.open_incidents))
             self._intake = Intake(self._config, self._topics, self._rules)
             intake = self._start_thread("intake", self._intake.run)
             self._start_thread("prober", self._intake.prober.run)

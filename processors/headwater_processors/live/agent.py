@@ -28,6 +28,7 @@ class Alarm(Struct, array_like=True):
 
     level: float
     quiet_ts: float
+    is_long: bool = False
 
 
 class LiveStream(Stream, kw_only=True, omit_defaults=True):
@@ -122,8 +123,8 @@ class Agent(Struct, omit_defaults=True, gc=False):
         spike = watch.add(tokens, stream.gap, stream.requests, self.usual, rules)
         if event.type == "sample" and event.tokens_rate is not None:
             stream.sampled_rate = event.tokens_rate
-            return watch.add_sample(event.tokens_rate, self.usual, rules) or spike
-        return spike
+            spike = watch.add_sample(event.tokens_rate, self.usual, rules) or spike
+        return spike._replace(is_long=self.usual.is_long(watch.meter.whole.tokens)) if spike else None
 
     def _note_meter(self, stream: LiveStream) -> None:
         meter = stream.watch.meter

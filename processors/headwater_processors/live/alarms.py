@@ -30,12 +30,18 @@ class Alarms(Struct):
         usual, ratio = spike.baseline.rate, spike.rate / spike.baseline.rate
         # Between two coarse chunks, silence says nothing.
         quiet = max(rules.quiet, min(2 * (stream.watch.meter.gap or 0.0), 60.0))
-        if severities := self._sound(stream, "spike", ratio, rules.spike_alert_ratio, quiet, at):
+        severities = self._sound(stream, "spike", ratio, rules.spike_alert_ratio, quiet, at)
+        alarm = stream.alarms["spike"]
+        if spike.is_long and not alarm.is_long:
+            alarm.is_long, severities = True, severities or ["warn"]
+        if severities:
             what = (
                 f"{_VERBS[spike.shape]} {spike.rate:.0f} tokens a second, "
                 f"{ratio:.1f} times the {spike.baseline.of}'s usual peak of {usual:.0f}."
             )
+            what += " It has written far more than the agent usually does." * alarm.is_long
             data = {
+                "is_long": alarm.is_long,
                 "shape": spike.shape,
                 "rate": round(spike.rate, 2),
                 "baseline": round(usual, 2),

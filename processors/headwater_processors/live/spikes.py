@@ -19,6 +19,7 @@ HYSTERESIS = 0.85
 CLIMB_STEP = 1.04
 REQUESTS_AN_AGENT = 32
 MIN_REQUESTS = 3
+LONG_RATIO, LONG_EXCESS, LONG_WITHOUT_HISTORY = 3, 1000, 4000
 
 Shape = Literal["jump", "burst", "climb"]
 
@@ -29,6 +30,14 @@ class Usual(Struct, omit_defaults=True):
     peaks: list[float] = field(default_factory=list)
     low: float | None = None
     high: float | None = None
+    # The tokens of its last requests.
+    lengths: list[int] = field(default_factory=list)
+
+    def is_long(self, tokens: float) -> bool:
+        if len(self.lengths) < MIN_REQUESTS:
+            return tokens >= LONG_WITHOUT_HISTORY
+        usual = sorted(self.lengths)[int(0.9 * (len(self.lengths) - 1))]
+        return tokens >= max(LONG_RATIO * usual, usual + LONG_EXCESS)
 
     def learn(self, peak: float) -> None:
         self.peaks = [*self.peaks[1 - REQUESTS_AN_AGENT :], peak]
@@ -48,6 +57,8 @@ class Spike(NamedTuple):
     shape: Shape
     rate: float
     baseline: Baseline
+    # The output has also grown far past the agent's usual length, which a faster provider does not explain.
+    is_long: bool = False
 
 
 class Surge(Struct, omit_defaults=True):
@@ -72,6 +83,8 @@ class SpikeWatch(Struct, omit_defaults=True):
         meter = self.meter
         if usual is not None and meter.whole.seconds >= SPAN_SECONDS and (peak := meter.peak or meter.whole.rate):
             usual.learn(peak)
+        if usual is not None and meter.whole.tokens:
+            usual.lengths = [*usual.lengths[1 - REQUESTS_AN_AGENT :], round(meter.whole.tokens)]
         self.meter, self.top_sample = Meter(), 0.0
         if self.surge and self.surge.shape is None:
             self.surge = None

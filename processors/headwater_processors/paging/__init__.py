@@ -1,6 +1,6 @@
-"""From findings to pages: one for each cause, however many findings it has."""
+"""What the notifier is given to send."""
 
 from headwater_processors.paging.book import PageBook
-from headwater_processors.paging.page import Page
+from headwater_processors.paging.page import Announcement, Page
 
-__all__ = ["Page", "PageBook"]
+__all__ = ["Announcement", "Page", "PageBook"]

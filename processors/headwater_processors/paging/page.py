@@ -7,8 +7,12 @@ from msgspec import Struct
 
 from headwater_schemas.finding import SEVERITY_RANK, Finding, Severity
 from headwater_schemas.incident import Incident
+from headwater_schemas.record import Record
 from headwater_schemas.rules.notify import NotifyRules
 from headwater_schemas.rules.section import matches
+from headwater_schemas.times import parse_time
+
+MUTED = "The rules no longer page for this. It has not recovered."
 
 
 class Page(Struct, kw_only=True, frozen=True):
@@ -79,6 +83,28 @@ class Page(Struct, kw_only=True, frozen=True):
         return f"Run {self.example_runs[0]}." if self.example_runs else ""
 
 
+class Announcement(Record, kw_only=True):
+    """A revision of an incident for the notifier, with the finding that speaks for it."""
+
+    incident: Incident
+    finding: Finding
+
+    def page(self) -> Page:
+        incident = self.incident
+        return Page(
+            id=incident.id,
+            key=incident.key,
+            severity=incident.severity,
+            opened_at=parse_time(incident.opened_at),
+            resolved_at=parse_time(incident.resolved_at) if incident.resolved_at else None,
+            finding=self.finding,
+            runs=incident.evidence.hurt.runs,
+            example_runs=tuple(incident.evidence.example_runs),
+            resolution=incident.resolution,
+            incident=incident,
+        )
+
+
 def data_text(finding: Finding, name: str) -> str | None:
     value = finding.data.get(name)
     return value if isinstance(value, str) and value else None
@@ -94,6 +120,6 @@ def should_page(finding: Finding, rules: NotifyRules) -> bool:
     return (
         not finding.historic
         and rules.page != "never"
-        and SEVERITY_RANK[finding.severity] <= SEVERITY_RANK[rules.page]
+        and SEVERITY_RANK[finding.severity] <= SEVERITY_RANK[rules.page or "warn"]
         and not any(matches(pattern, finding.code) for pattern in rules.mute)
     )

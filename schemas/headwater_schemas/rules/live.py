@@ -37,7 +37,7 @@ class LiveRules(Thresholds, kw_only=True, frozen=True):
     # A finding resolves once its cause has been gone for this long.
     quiet: Duration = Duration(5)
     # A stream that never finishes is forgotten after this long without an event.
-    expire_after: Duration = Duration(3600)
+    expire_after: Duration = Duration(900)
 
     # One stream's expected tokens a second, for health. An end that is left out is learned.
     rate_low: Rate | None = None

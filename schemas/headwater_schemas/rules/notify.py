@@ -7,8 +7,8 @@ from headwater_schemas.rules.section import Thresholds
 
 
 class NotifyRules(Thresholds, kw_only=True, frozen=True):
-    # The least severe finding that pages.
-    page: Literal["warn", "alert", "never"] = "warn"
+    # The least severe finding that pages. Without it, that depends on the code and on what is usual.
+    page: Literal["warn", "alert", "never"] | None = None
     # Codes that are stored and shown but never page. `*` stands for any text.
     mute: tuple[str, ...] = ()
     # How long a page about runs stays open after its last finding, so that it does not flap as runs come and go.

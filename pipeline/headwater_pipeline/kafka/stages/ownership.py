@@ -142,7 +142,7 @@ class Owned:
         self._started = True
 
     def _deliveries(self) -> int:
-        return self.wiring.work.notifier.changed if isinstance(self.wiring.work, Notifying) else 0
+        return self.wiring.work.notifier.changed if self.wiring.work.notifier else 0
 
     async def _skips_to(self, offset: int) -> bool:
         """Steer back to the record that is needed, unless retention has deleted it."""

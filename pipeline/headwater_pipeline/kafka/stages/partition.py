@@ -13,7 +13,9 @@ from headwater_pipeline.engine.topology import NOTIFIER, StageSpec
 from headwater_pipeline.kafka.stages.publisher import Publisher
 from headwater_pipeline.kafka.wire.envelope import Envelope
 from headwater_pipeline.kafka.wire.formats import ItemReader
+from headwater_pipeline.metrics.calls import count_calls
 from headwater_pipeline.metrics.pipeline import REPEATS
+from headwater_processors.paging import Announcement
 from headwater_processors.processor import Output
 from headwater_schemas.event import Event
 from headwater_schemas.rules import parse_rules
@@ -25,6 +27,7 @@ class Work(Protocol):
     """What a partition does with its items."""
 
     spec: StageSpec
+    notifier: Notifier | None
 
     def configure(self, document: dict[str, Any], since: float) -> list[Output]: ...
 
@@ -36,6 +39,8 @@ class Work(Protocol):
 
 
 class Detecting:
+    notifier: Notifier | None = None
+
     def __init__(self, stage: Stage) -> None:
         self._stage, self._repeats = stage, Repeats()
         self.spec = stage.spec
@@ -60,25 +65,54 @@ class Detecting:
         self._repeats = Repeats(repeats)
 
 
+class Announcing(Detecting):
+    """The incident stage. What has been delivered is in the same checkpoint as what has been decided."""
+
+    def __init__(self, stage: Stage, notifier: Notifier) -> None:
+        super().__init__(stage)
+        self.notifier = self._notifier = notifier
+
+    def configure(self, document: dict[str, Any], since: float) -> list[Output]:
+        self._notifier.configure(parse_rules(document), since)
+        return self._announce(super().configure(document, since))
+
+    def take(self, items: list[Any], clock: float, digests: bytes | None = None) -> list[Output]:
+        count_calls(items)
+        return self._announce(super().take(items, clock))
+
+    def snapshot(self) -> bytes:
+        return msgspec.msgpack.encode((super().snapshot(), self._notifier.snapshot()))
+
+    def restore(self, snapshot: bytes) -> None:
+        stage, notifier = msgspec.msgpack.decode(snapshot, type=tuple[bytes, bytes])
+        super().restore(stage)
+        self._notifier.restore(notifier)
+
+    def _announce(self, outputs: list[Output]) -> list[Output]:
+        self._notifier.process([output for output in outputs if isinstance(output, Announcement)])
+        return outputs
+
+
 class Notifying:
     spec = NOTIFIER
 
     def __init__(self, notifier: Notifier) -> None:
-        self.notifier = notifier
+        self.notifier: Notifier | None = notifier
+        self._notifier = notifier
 
     def configure(self, document: dict[str, Any], since: float) -> list[Output]:
-        self.notifier.configure(parse_rules(document), since)
+        self._notifier.configure(parse_rules(document), since)
         return []
 
     def take(self, items: list[Any], clock: float, digests: bytes | None = None) -> list[Output]:
-        self.notifier.process(items)
+        self._notifier.process(items)
         return []
 
     def snapshot(self) -> bytes:
-        return self.notifier.snapshot()
+        return self._notifier.snapshot()
 
     def restore(self, snapshot: bytes) -> None:
-        self.notifier.restore(snapshot)
+        self._notifier.restore(snapshot)
 
 
 class Progress(msgspec.Struct):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from headwater_pipeline.engine.topology import NOTIFIER, StageSpec, by_project, followers, takers
+from headwater_pipeline.engine.topology import NOTIFIER, StageSpec, as_item, by_project, followers, takers
 from headwater_pipeline.kafka.broker.outbox import Outbox
 from headwater_pipeline.kafka.broker.topics import EVENTS, RESULTS, Topic
 from headwater_pipeline.kafka.wire.envelope import COLUMNS, FROM_TRACES, STAMP_BITS, VERSION, Envelope, partition_of
@@ -46,7 +46,7 @@ class Publisher:
             if blocks := self._blocks_for(type(output)):
                 self._queue_for_stages(output)
                 blocks.add(output)
-            elif isinstance(output, Record) and output.TABLE is None and takers(type(output)):
+            elif isinstance(output, Record) and output.TABLE is None and takers(self._spec, type(output)):
                 self._queue_for_stages(output)
             else:
                 others.append(output)
@@ -100,8 +100,8 @@ class Publisher:
         return partition_of(output.project, spec.key(output), self._topics[spec.topic].partitions)
 
     def _queue_for_stages(self, output: Output) -> None:
-        for spec in takers(type(output)):
-            self._for_stages[spec.topic, self._owner(spec, output)].append(self._format.encode(output))
+        for spec in takers(self._spec, type(output)):
+            self._for_stages[spec.topic, self._owner(spec, output)].append(self._format.encode(as_item(output)))
 
     def _store(self, records: list[Record]) -> None:
         topic = self._topics[RESULTS]

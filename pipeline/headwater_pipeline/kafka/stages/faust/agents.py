@@ -14,7 +14,7 @@ from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.notifier import Notifier
 from headwater_pipeline.alignment.queue import AlignmentQueue
 from headwater_pipeline.engine.stage import Stage
-from headwater_pipeline.engine.topology import NOTIFIER, STAGES, StageSpec
+from headwater_pipeline.engine.topology import INCIDENTS, NOTIFIER, STAGES, StageSpec
 from headwater_pipeline.kafka.broker.config import KafkaConfig
 from headwater_pipeline.kafka.broker.offsets import Offsets
 from headwater_pipeline.kafka.broker.outbox import Outbox
@@ -23,7 +23,7 @@ from headwater_pipeline.kafka.stages.checkpoints import CheckpointTable
 from headwater_pipeline.kafka.stages.faust.bundles import unbundled
 from headwater_pipeline.kafka.stages.faust.log import FaustLog
 from headwater_pipeline.kafka.stages.ownership import Owned, Wiring
-from headwater_pipeline.kafka.stages.partition import Detecting, Notifying, Work
+from headwater_pipeline.kafka.stages.partition import Announcing, Detecting, Notifying, Work
 from headwater_pipeline.kafka.stages.publisher import Publisher
 from headwater_pipeline.kafka.wire.envelope import partition_of, read_envelope
 from headwater_pipeline.kafka.wire.formats import chosen_format
@@ -32,6 +32,7 @@ from headwater_pipeline.metrics.pipeline import count_detector_error
 from headwater_pipeline.rules.watcher import RulesWatcher
 from headwater_processors.processor import Placement
 from headwater_schemas.finding import Finding
+from headwater_schemas.incident import Incident
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +64,10 @@ class FaustStages:
         app.on_rebalance_complete.connect(self._recovered)
 
     def open_findings(self) -> list[Finding]:
-        works = [owned.wiring.work for owned in list(self.owned.values())]
-        return [finding for work in works if isinstance(work, Notifying) for finding in work.notifier.open_findings()]
+        return [finding for notifier in self._notifiers() for finding in notifier.open_findings()]
+
+    def open_incidents(self) -> list[Incident]:
+        return [incident for notifier in self._notifiers() for incident in notifier.open_incidents()]
 
     def progressed_at(self) -> float:
         """By the monotonic clock. Ticks never cease, so a worker that owns anything always has records to read."""
@@ -89,9 +92,12 @@ class FaustStages:
             task.cancel()
         self.owned.clear()
         for owned in leaving:
-            if isinstance(owned.wiring.work, Notifying):
+            if owned.wiring.work.notifier:
                 await owned.wiring.work.notifier.settle()
         await asyncio.gather(*(owned.checkpoint() for owned in leaving))
+
+    def _notifiers(self) -> list[Notifier]:
+        return [owned.wiring.work.notifier for owned in list(self.owned.values()) if owned.wiring.work.notifier]
 
     def _is_settled(self) -> bool:
         return self._app.rebalancing_count > 0 and not self._app.rebalancing
@@ -151,7 +157,7 @@ class FaustStages:
             await asyncio.sleep(_MAINTAIN_SECONDS)
 
     async def _deliver(self, owned: Owned) -> None:
-        while isinstance(owned.wiring.work, Notifying):
+        while owned.wiring.work.notifier:
             # In a rebalance the partition may already be another worker's, who would page as well.
             if owned.ready and not self._app.rebalancing:
                 await owned.wiring.work.notifier.deliver(time.time())
@@ -180,4 +186,5 @@ class FaustStages:
         placement = Placement(
             partition, lambda project, name: partition_of(project, name, partitions) == partition, publisher.encode
         )
-        return Detecting(Stage(spec, placement, on_error=count_detector_error))
+        stage = Stage(spec, placement, on_error=count_detector_error)
+        return Announcing(stage, Notifier(self._destinations)) if spec is INCIDENTS else Detecting(stage)

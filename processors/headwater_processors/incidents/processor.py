@@ -1,0 +1,146 @@
+"""The last detector: it watches the signals, takes every other detector's findings, and keeps the incidents."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec import Struct, field
+
+from headwater_processors.deadlines import Deadlines
+from headwater_processors.incidents.case import Case
+from headwater_processors.incidents.desk import Desk, DeskState
+from headwater_processors.paging.page import Announcement
+from headwater_processors.processor import Output, Placement
+from headwater_processors.signals import Signals, SignalsState
+from headwater_processors.snapshots import pack_state, unpack_state
+from headwater_schemas.activity import Activity
+from headwater_schemas.drift import DriftChange
+from headwater_schemas.finding import Finding
+from headwater_schemas.record import Found, Notice
+from headwater_schemas.rules import Rules, parse_rules
+from headwater_schemas.times import parse_time
+
+FORMAT = 1
+# A live clock that leaps this far has stood still, while Headwater or its broker was away.
+_LEAP_SECONDS = 30.0
+
+Item = Found | Activity | Notice | DriftChange
+
+
+class State(Struct):
+    signals: SignalsState = field(default_factory=SignalsState)
+    desks: dict[str, DeskState] = field(default_factory=dict)
+    # A key is the kind of timer, a finding's or an incident's id, and the project.
+    timers: Deadlines = field(default_factory=Deadlines)
+    # What has come since the last tick, but for activity records, which are taken at once.
+    pending: list[tuple[float, Finding | None, Notice | None]] = field(default_factory=list)
+    clock: float = 0.0
+    began_at: float = 0.0
+
+
+class IncidentProcessor:
+    """Findings, activity records and notices in. Signals' findings, `Incident` and `Announcement` out."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._state = State()
+        self._signals = Signals(self._state.signals)
+        self._outputs: list[Output] = []
+        self._rules, self._is_live = parse_rules({}), False
+
+    def configure(self, rules: Rules, since: float | None) -> None:
+        self._rules, self._is_live = rules, since is not None
+        for project in list(self._state.desks):
+            self._desk(project, max(self._state.clock, since or 0.0)).apply_rules()
+
+    def process(self, items: Sequence[Item]) -> None:
+        state = self._state
+        for item in items:
+            # An item of a stage that lags comes after its time.
+            at = max(item.arrived, state.clock)
+            if isinstance(item, Activity):
+                self._signals.take(item, at)
+                self._collect(at)
+            elif isinstance(item, Found):
+                state.pending.append((at, item.finding, None))
+            elif isinstance(item, DriftChange):
+                self._signals.take_change(item)
+            elif item.event.type == "triage":
+                state.pending.append((at, None, item))
+            elif item.event.type == "change":
+                self._signals.take_announced_change(item.event)
+
+    def tick(self, now: float) -> None:
+        state = self._state
+        if self._is_live and state.clock and now - state.clock > _LEAP_SECONDS:
+            self._signals.discount(state.clock, now)
+        self._signals.tick(now)
+        self._collect(state.clock)
+        while state.pending:
+            # The desks see findings and their own timers in one order, however long the tick.
+            pending, state.pending = sorted(state.pending, key=lambda each: each[0]), []
+            for at, finding, notice in pending:
+                self._fire(at)
+                state.clock = max(state.clock, at)
+                if finding and not self._is_inherited(finding):
+                    self._desk(finding.project, state.clock).take(finding)
+                elif notice:
+                    self._desk(notice.project, state.clock).triage(notice.event)
+                self._collect(state.clock)
+        self._fire(now)
+        state.clock, state.began_at = max(state.clock, now), state.began_at or now
+
+    def finish(self, now: float) -> None:
+        self.tick(now)
+        for project in list(self._state.desks):
+            self._desk(project, self._state.clock).reconsider(may_wait=False)
+
+    def drain(self) -> list[Output]:
+        outputs, self._outputs = self._outputs, []
+        return outputs
+
+    def snapshot(self) -> bytes:
+        return pack_state(FORMAT, self._state)
+
+    def restore(self, snapshot: bytes) -> None:
+        self._state = unpack_state(FORMAT, snapshot, State)
+        self._signals = Signals(self._state.signals)
+
+    def _is_inherited(self, finding: Finding) -> bool:
+        """It opened under a release without incidents, and the notifier sees it to its end."""
+        desk = self._state.desks.get(finding.project)
+        is_known = desk is not None and (finding.id in desk.loose or finding.id in desk.case_of)
+        began_at = self._state.began_at or self._state.clock
+        return finding.revision > 1 and not is_known and parse_time(finding.opened_at) <= began_at
+
+    def _collect(self, at: float) -> None:
+        """The signals' findings go out, and also to the desks."""
+        book = self._state.signals.book
+        if book.outbox:
+            for finding in book.drain():
+                self._outputs.append(finding)
+                self._state.pending.append((max(at, parse_time(finding.updated_at)), finding, None))
+
+    def _fire(self, now: float) -> None:
+        state = self._state
+        if state.timers.any_due(now):
+            for at, key in state.timers.pop_due(now):
+                kind, name, project = key.split("\0", 2)
+                state.clock = max(state.clock, at)
+                self._desk(project, state.clock).wake(kind, name)
+                self._collect(state.clock)
+                desk = state.desks[project]
+                if not (desk.cases or desk.loose or desk.restraints.raised or desk.restraints.windows):
+                    del state.desks[project]
+
+    def _desk(self, project: str, at: float) -> Desk:
+        state = self._state.desks.get(project) or self._state.desks.setdefault(project, DeskState())
+        return Desk(state, self._signals, self._rules, at, partial(self._set_timer, project), self._publish)
+
+    def _set_timer(self, project: str, kind: str, name: str, at: float) -> None:
+        self._state.timers.set(f"{kind}\0{name}\0{project}", at)
+
+    def _publish(self, case: Case, at: float) -> None:
+        incident = case.publish(at)
+        self._outputs.append(incident)
+        if not case.is_end_announced:
+            case.is_end_announced = incident.resolved_at is not None
+            self._outputs.append(Announcement(project=incident.project, incident=incident, finding=case.lead.finding))

@@ -1,0 +1,78 @@
+"""From the rises of many parts to the one at fault: the smallest that holds the harm while its siblings are well.
+
+That part has the most evidence. A larger one is diluted by what is well in it, and a smaller one leaves harm out.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from headwater_processors.signals.measures import ENOUGH, Measure
+from headwater_processors.signals.parts import Part
+from headwater_processors.signals.rises import Estimate, Rise
+
+# A rise with less of a score is not worth estimating.
+WORTH_A_LOOK = 4.0
+# With this lead over its rivals, a part is about twenty times as likely as each.
+_CLEAR_LEAD = 3.0
+_SEVERAL_RUNS = 3
+_NEAR_TOTAL = 0.9
+# A near-total failure need not last as long as a milder one.
+_BRIEF_SECONDS = 10.0
+_LITTLE_HISTORY = 30
+
+
+class Verdict(NamedTuple):
+    part: Part
+    estimate: Estimate
+    # The parts that fit about as well.
+    rivals: list[Part]
+
+
+def find_cause(measure: Measure, rises: dict[Part, Rise], is_new: Callable[[Part, float], bool]) -> Verdict | None:
+    """None while it is too soon to say. `is_new` tells a version that came just before a given onset."""
+    estimates = {part: _estimate(measure, part, rise) for part, rise in rises.items() if rise.score >= WORTH_A_LOOK / 2}
+
+    def standing(part: Part) -> float:
+        estimate = estimates[part]
+        advance = measure.causes[part[0]] - (1.0 if part[0] == "agent" and part[2] else 0.0)
+        if part[0] == "version":
+            advance += 1.0 if is_new(part, estimate.sums.at) else -2.0
+        return estimate.evidence + advance
+
+    ranked = sorted(estimates, key=standing, reverse=True)
+    if not ranked or not _is_due(measure, rises[ranked[0]], estimates[ranked[0]], ranked[0][0] == "version"):
+        return None
+    best, estimate = ranked[0], estimates[ranked[0]]
+    rivals = [part for part in ranked[1:] if standing(best) - standing(part) < _CLEAR_LEAD and part[:2] != best[:2]]
+    # More of the same will never tell apart two parts that have the same calls.
+    is_open = any(abs(estimates[part].sums.runs - estimate.sums.runs) > 0.1 * estimate.sums.runs for part in rivals)
+    if is_open and estimate.evidence < 2 * ENOUGH:
+        return None
+    return Verdict(best, estimate, rivals)
+
+
+def _estimate(measure: Measure, part: Part, rise: Rise) -> Estimate:
+    """With no history, a refused key or near-total failure in several runs speaks for itself."""
+    estimate = rise.estimate(measure)
+    if measure.severity != "alert" or estimate.history >= _LITTLE_HISTORY or estimate.sums.usual > 0.3:
+        return estimate
+    whole = rise.lately(0.0, 0.0)
+    whole.at, runs = rise.steps[0].at, rise.harm.runs
+    needed = 10 if "tool" in measure.causes or measure.code == "runs_failing" else 5
+    is_refused = rise.harm.refused >= _SEVERAL_RUNS and runs >= _SEVERAL_RUNS and whole.now >= 0.3
+    if is_refused or (runs >= needed and whole.now >= _NEAR_TOTAL):
+        return Estimate(max(estimate.evidence, ENOUGH + 3 * (runs * min(1.0, whole.now) - 1)), whole, estimate.history)
+    return estimate
+
+
+def _is_due(measure: Measure, rise: Rise, estimate: Estimate, is_version: bool) -> bool:
+    sums = estimate.sums
+    if estimate.evidence < ENOUGH or not sums.is_harm(measure):
+        return False
+    if (rise.harm.runs if measure.is_share else sums.runs / 2) < _SEVERAL_RUNS:
+        return False
+    is_severe = measure.is_share and sums.now - sums.usual >= 0.6
+    lasting = min(measure.lasting, _BRIEF_SECONDS) if is_severe else measure.lasting
+    # The harm must still be there, and not only in the average of a spell that is over.
+    lately = rise.lately(rise.steps[-1].at - lasting / 3, sums.runs / 4)
+    return rise.last_bad_at - sums.at >= lasting and lately.now - lately.usual >= 0.7 * measure.least

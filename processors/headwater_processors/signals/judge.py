@@ -1,0 +1,225 @@
+"""One scene's activity records, through each of its signals, to findings."""
+
+from headwater_processors.findings import FindingBook
+from headwater_processors.signals.blame import find_cause
+from headwater_processors.signals.failure_modes import Mode
+from headwater_processors.signals.measures import MEASURES, Measure
+from headwater_processors.signals.parts import Part, parts_of
+from headwater_processors.signals.reports import Report
+from headwater_processors.signals.scene import Scene
+from headwater_processors.signals.scores import Scores
+from headwater_processors.signals.signal import Signal, Trouble
+from headwater_processors.signals.verdicts import mode_report, score_report, spend_report
+from headwater_processors.signals.wording import report_of
+from headwater_schemas.activity import Activity, Counts, Grade
+from headwater_schemas.finding import finding_key
+
+MAX_SIGNALS = 40
+MAX_SCORES = 100
+MAX_MODES = 500
+# An open finding gets its latest numbers this often, since each revision is stored.
+_REVISE_SECONDS = 60.0
+_SCORES_SECONDS = 10.0
+# A warning that has stood for this long is the new usual.
+_NEW_USUAL_SECONDS = 14 * 86_400.0
+ACCEPTED = "This is taken to be the usual from now on."
+
+
+def measure_of(kind: str, what: str) -> Measure:
+    return MEASURES[kind, what.partition(":")[0]]
+
+
+class Judge:
+    def __init__(self, scene: Scene, book: FindingBook, at: float) -> None:
+        self._scene, self._book, self._at = scene, book, at
+
+    def key(self, *names: str) -> str:
+        return finding_key("signal", self._scene.environment, *names)
+
+    def file(self, report: Report, key: str) -> None:
+        report.file(self._book, self._scene.project, self._scene.environment, key, self._at)
+
+    def resolve(self, key: str, why: str) -> None:
+        self._book.resolve(self._scene.project, key, self._at, why)
+
+    def take(self, activity: Activity) -> None:
+        scene = self._scene
+        flags = [key for key in scene.signals if key[1].startswith("flag:")]
+        for counts in activity.counts:
+            self._take_counts(counts, flags, activity.historic)
+        for grade in activity.grades:
+            self._take_grade(grade, activity.historic)
+        if activity.spend or activity.run_usd:
+            scene.spenders.take(activity, self._at)
+        if activity.historic:
+            return
+        for key, signal in scene.signals.items():
+            if signal.has_grown or signal.troubles:
+                self._review_signal(key, signal)
+        self._review_scores()
+        if scene.spenders.surges:
+            self._review_spenders()
+        for name, mode in scene.modes.items():
+            if mode.onset:
+                self.review_mode(name, mode)
+
+    def accept(self, key: str) -> None:
+        """Take what the open warning with that key shows as the usual."""
+        scene = self._scene
+        for names, signal in scene.signals.items():
+            for trouble in [each for each in signal.troubles.values() if self.key(*names, *each.part) == key]:
+                signal.accept(trouble)
+        for name, scores in scene.scores.items():
+            if scores.fall and self.key("score", *name) == key:
+                scores.accept(scores.fall)
+        for who in [who for who in scene.spenders.surges if self.key("spend", *who) == key]:
+            surge = scene.spenders.surges.pop(who)
+            scene.spenders.by_spender[who] = surge.share * scene.spenders.usd
+        for name, mode in scene.modes.items():
+            if mode.onset and self.key("mode", *name) == key:
+                mode.close(scene.runs.get(mode.service, 0.0), learned=True)
+        self.resolve(key, ACCEPTED)
+
+    def review_mode(self, name: tuple[str, str, str], mode: Mode) -> None:
+        key, runs = self.key("mode", *name), self._scene.runs.get(mode.service, 0.0)
+        if mode.onset and mode.is_over(runs, self._at):
+            mode.close(runs)
+            self.resolve(key, "It is back to its usual.")
+        elif (mode.onset or mode.find_rise(runs)) and self._at - mode.told_at >= _REVISE_SECONDS:
+            mode.told_at = self._at
+            self.file(mode_report(self._scene, name, mode, runs, self._at), key)
+
+    def _take_counts(self, counts: Counts, flags: list[tuple[str, str]], is_historic: bool) -> None:
+        scene, cell = self._scene, counts.cell
+        scene.note(cell, counts.runs, 0.0 if is_historic else self._at)
+        values: list[tuple[str, list[float]]] = []
+        for flag in counts.flags or ():
+            if (cell.kind, f"flag:{flag}") not in scene.signals and len(scene.signals) < MAX_SIGNALS:
+                flags.append(self._begin_flag(cell.kind, f"flag:{flag}"))
+        if counts.runs or counts.failed or counts.failed_runs:
+            values.append(("failed", [counts.runs, counts.failed]))
+        for kind, what in flags:
+            flagged = counts.flags.get(what[5:], 0) if counts.flags else 0
+            if kind == cell.kind and (counts.runs or flagged):
+                values.append((what, [counts.runs, flagged]))
+        for what, sums in (("time", counts.time), ("uncached", counts.uncached), ("cost", counts.cost)):
+            if sums:
+                values.append((what, sums))
+        parts = parts_of(cell, len(scene.versions.get(cell.service, ())) > 1)
+        for what, sums in values:
+            self._observe(counts, what, sums, parts, is_historic)
+
+    def _observe(
+        self, counts: Counts, what: str, sums: list[float], parts: tuple[Part, ...], is_historic: bool
+    ) -> None:
+        scene, cell = self._scene, counts.cell
+        signal = scene.signals.get((cell.kind, what)) or scene.signals.setdefault((cell.kind, what), Signal())
+        # A failed turn is judged with its run. Here turns are only counted, for their flags to start from.
+        if is_historic or (cell.kind, what) == ("turn", "failed"):
+            baseline = signal.baseline(cell, self._at)[1]
+            baseline.learn(sums, self._at)
+            baseline.seen_at = self._at
+            baseline.since = min(baseline.since, self._at - 900 * is_historic)
+            return
+        is_claimed = signal.observe(measure_of(cell.kind, what), what, counts, sums, parts, self._at)
+        if cell.kind == "tool" and what == "failed" and not is_claimed and (agent := scene.agent(cell.agent)):
+            kept = 0.5 if agent.tool_runs > 2000 else 1.0
+            agent.tool_runs, agent.tool_failures = (
+                kept * agent.tool_runs + sums[0],
+                kept * agent.tool_failures + sums[1],
+            )
+
+    def _begin_flag(self, kind: str, what: str) -> tuple[str, str]:
+        """Every run so far was without it."""
+        signal = self._scene.signals[kind, what] = Signal()
+        for key, known in self._scene.signals.get((kind, "failed"), Signal()).baselines.items():
+            signal.baselines[key] = type(known)(known.since, [known.sums[0], *[0.0] * 5], seen_at=known.seen_at)
+        return kind, what
+
+    def _review_signal(self, names: tuple[str, str], signal: Signal) -> None:
+        measure, at = measure_of(*names), self._at
+        if signal.has_grown:
+            signal.has_grown = False
+            if verdict := find_cause(measure, signal.rises, self._is_new):
+                self._report(names, signal, signal.open(verdict, at))
+            signal.settle(measure, at)
+        for trouble in list(signal.troubles.values()):
+            key = self.key(*names, *trouble.part)
+            if why := signal.ending(measure, trouble, at):
+                del signal.troubles[trouble.part]
+                self.resolve(key, why)
+            elif measure.severity == "warn" and at - trouble.sums.at > _NEW_USUAL_SECONDS:
+                self.accept(key)
+            elif trouble.seen_at - trouble.told_at >= _REVISE_SECONDS and trouble.calm is None:
+                self._report(names, signal, trouble)
+
+    def _is_new(self, version: Part, onset: float) -> bool:
+        change = self._scene.changes.before(onset, [f"service:{version[2]}"], self._scene.run_gap())
+        return change is not None and change.after == version[1]
+
+    def _report(self, names: tuple[str, str], signal: Signal, trouble: Trouble) -> None:
+        trouble.told_at = self._at
+        report = report_of(measure_of(*names), *names, signal, trouble, self._at)
+        report.change = self._scene.changes.before(report.onset, report.scope, self._scene.run_gap())
+        if report.cause.kind == "tool" and report.change is None:
+            # Its only caller would fit as well, had anything about that changed.
+            report.evidence.candidates = [each for each in report.evidence.candidates if each.kind != "agent"]
+        if trouble.part in signal.troubles:
+            self.file(report, self.key(*names, *trouble.part))
+
+    def _take_grade(self, grade: Grade, is_historic: bool) -> None:
+        known = self._scene.scores
+        key = grade.service, "" if grade.service else grade.agent, grade.name
+        if key not in known and len(known) >= MAX_SCORES:
+            idle = [each for each in known if known[each].fall is None]
+            if not idle:
+                return
+            del known[min(idle, key=lambda each: known[each].judged_at)]
+        scores = known.setdefault(key, Scores())
+        scores.add(grade)
+        scores.has_news |= not is_historic
+
+    def _review_scores(self) -> None:
+        scene, at = self._scene, self._at
+        for name, scores in scene.scores.items():
+            if not scores.has_news or at - scores.judged_at < _SCORES_SECONDS:
+                continue
+            scores.has_news, scores.judged_at, key = False, at, self.key("score", *name)
+            scope = {f"service:{name[0]}", *(f"agent:{each}" for each in (name[1], *scene.agents_of(name[0])))}
+            # A change is dated by its window's end.
+            times = [
+                each.at - 5
+                for each in scene.changes.recent[-10:]
+                if scope.issuperset(each.scope) or each.what == "deploy"
+            ]
+            fall = scores.fall = scores.fall or scores.find_fall(times)
+            if fall and fall.told_at and (ending := scores.ending(fall)):
+                scores.close(fall, ending[0])
+                self.resolve(key, ending[1])
+            elif fall and fall.told_at and at - fall.onset > _NEW_USUAL_SECONDS:
+                self.accept(key)
+            elif fall and at - fall.told_at >= 5 * _REVISE_SECONDS:
+                fall.told_at = at
+                self.file(score_report(scene, name, scores, fall, at), key)
+
+    def _review_spenders(self) -> None:
+        spenders, at = self._scene.spenders, self._at
+        # A user comes before the tenant that holds it.
+        for who, surge in sorted(spenders.surges.items(), key=lambda each: each[0][0] != "user"):
+            if surge.is_reported and spenders.is_over(surge, at):
+                del spenders.surges[who]
+                self.resolve(self.key("spend", *who), "It is back to its usual.")
+            elif surge.is_reported or (spenders.is_due(who, surge, at) and not self._is_covered(who, surge.own)):
+                if not surge.is_reported:
+                    spenders.report(who, surge)
+                if at - surge.told_at >= _REVISE_SECONDS and surge.score == 0:
+                    surge.told_at = at
+                    self.file(spend_report(self._scene, who, surge, at), self.key("spend", *who))
+
+    def _is_covered(self, who: tuple[str, str], usd: float) -> bool:
+        """By the one user who is most of a tenant's surge, or by the reported tenant of a user."""
+        surges = self._scene.spenders.surges
+        if who[0] == "user":
+            return any(each.is_reported and f"tenant:{other[1]}" in surges[who].scope for other, each in surges.items())
+        users = [each for other, each in surges.items() if other[0] == "user" and f"tenant:{who[1]}" in each.scope]
+        return any(each.is_reported or each.own >= 0.8 * usd for each in users)

@@ -1,0 +1,148 @@
+"""One tenant's or user's part of the whole spend. Growth that all share leaves every part as it was."""
+
+import math
+
+from msgspec import Struct, field
+
+from headwater_processors.signals.measures import ENOUGH, divergence
+from headwater_processors.signals.recurrence import days_since
+from headwater_schemas.activity import Activity
+
+MAX_SPENDERS = 1000
+# A newcomer may take this much of the whole without surprise.
+_LEAST_SHARE = 0.03
+_LEAST_HISTORY_RUNS, _LEAST_HISTORY_SECONDS = 100, 600.0
+_LASTING, _LEAST_RUNS, _LEAST_USD = 180.0, 15, 0.25
+# It must add this much to the whole, or it is only that the others have gone home.
+_LEAST_GROWTH = 0.4
+_HALF_LIFE = 86_400.0
+_RECOVERED, _RECOVERED_SECONDS = 7.0, 120.0
+
+# `tenant` or `user`, and the name.
+Who = tuple[str, str]
+
+
+class Surge(Struct, gc=False):
+    onset: float
+    usual_share: float
+    usual_rate: float
+    # Its own spend since the onset, and everyone's.
+    own: float = 0.0
+    whole: float = 0.0
+    runs: int = 0
+    score: float = 0.0
+    scope: list[str] = field(default_factory=list)
+    last_run: str = ""
+    is_reported: bool = False
+    told_at: float = 0.0
+    calm_since: float = 0.0
+
+    @property
+    def share(self) -> float:
+        return self.own / self.whole if self.whole else 0.0
+
+
+class Spenders(Struct, gc=False):
+    # What has been learned: dollars, runs and seconds in all, and each spender's dollars.
+    usd: float = 0.0
+    runs: float = 0.0
+    seconds: float = 0.0
+    by_spender: dict[Who, float] = field(default_factory=dict)
+    run_usd: float = 0.0
+    run_usd_squares: float = 0.0
+    last_at: float = 0.0
+    surges: dict[Who, Surge] = field(default_factory=dict)
+    # The onsets of reported surges. One that comes at the same time every day is that spender's habit.
+    past: list[tuple[Who, float]] = field(default_factory=list)
+
+    def take(self, activity: Activity, at: float) -> None:
+        self.run_usd += activity.run_usd
+        self.run_usd_squares += activity.run_usd_squares
+        own: dict[Who, list[float]] = {}
+        for spend in activity.spend:
+            for who in (("tenant", spend.tenant), ("user", spend.user_id)):
+                if who[1]:
+                    sums = own.setdefault(who, [0.0, 0.0])
+                    sums[0], sums[1] = sums[0] + spend.usd, sums[1] + spend.runs
+        if not (own or self.by_spender):
+            return
+        whole = sum(spend.usd for spend in activity.spend)
+        is_known = self.runs >= _LEAST_HISTORY_RUNS and self.seconds >= _LEAST_HISTORY_SECONDS and self.run_usd > 0
+        if is_known and not activity.historic:
+            for who in dict.fromkeys([*self.surges, *own]):
+                self._move(who, own.get(who, [0.0, 0.0]), whole, activity, at)
+        # While a surge is reported, nothing is learned.
+        if not any(surge.is_reported for surge in self.surges.values()):
+            self._learn(own, whole, sum(spend.runs for spend in activity.spend), at)
+        self.last_at = at
+
+    def is_due(self, who: Who, surge: Surge, at: float) -> bool:
+        seconds, usual = at - surge.onset, surge.usual_share
+        if seconds < _LASTING or surge.runs < _LEAST_RUNS or surge.share < min(2.5 * usual, (1 + usual) / 2):
+            return False
+        excess = surge.own - usual * surge.usual_rate * seconds
+        if excess < max(_LEAST_USD, _LEAST_GROWTH * surge.usual_rate * seconds):
+            return False
+        if surge.whole < (1 + _LEAST_GROWTH) * surge.usual_rate * seconds:
+            return False
+        # One very dear run is one piece of evidence.
+        evidence = min(surge.whole / self._unit() * divergence(surge.share, usual), -surge.runs * math.log(usual) / 2)
+        return evidence >= ENOUGH and not any(
+            each == who and days_since(onset, surge.onset) for each, onset in self.past
+        )
+
+    def report(self, who: Who, surge: Surge) -> None:
+        """What the surge has taught so far is taken back."""
+        surge.is_reported, surge.score = True, 0.0
+        self.past = [*self.past[-49:], (who, surge.onset)]
+        excess = min(surge.own - surge.usual_share * (surge.whole - surge.own), self.by_spender.get(who, 0.0))
+        if 0 < excess < self.usd:
+            self.usd -= excess
+            self.by_spender[who] -= excess
+
+    def is_over(self, surge: Surge, at: float) -> bool:
+        return surge.score <= -_RECOVERED and at - surge.calm_since >= _RECOVERED_SECONDS
+
+    def _unit(self) -> float:
+        """The dollars that count as one observation: a run's cost, weighted by itself."""
+        return self.run_usd_squares / self.run_usd
+
+    def _move(self, who: Who, own: list[float], whole: float, activity: Activity, at: float) -> None:
+        surge = self.surges.get(who)
+        usual = surge.usual_share if surge else min(0.98, max(_LEAST_SHARE, self.by_spender.get(who, 0.0) / self.usd))
+        raised = min(max(3 * usual, 0.25), (1 + usual) / 2)
+        step = (
+            own[0] * math.log(raised / usual) + (whole - own[0]) * math.log((1 - raised) / (1 - usual))
+        ) / self._unit()
+        if surge is None:
+            if step <= 0 or len(self.surges) >= MAX_SPENDERS:
+                return
+            surge = self.surges[who] = Surge(at, usual, self.usd / self.seconds)
+        if surge.is_reported:
+            surge.score = max(-2 * _RECOVERED, min(0.0, surge.score + step))
+            surge.calm_since = at if surge.score == 0 else surge.calm_since
+        elif (score := surge.score + step) > 0:
+            surge.score = min(score, 2 * ENOUGH)
+        else:
+            del self.surges[who]
+            return
+        surge.own, surge.whole, surge.runs = surge.own + own[0], surge.whole + whole, surge.runs + int(own[1])
+        for spend in activity.spend if own[0] else ():
+            if who[1] == (spend.tenant if who[0] == "tenant" else spend.user_id):
+                labels = [
+                    f"{kind}:{name}" for kind, name in (("service", spend.service), ("tenant", spend.tenant)) if name
+                ]
+                surge.scope, surge.last_run = list(dict.fromkeys(surge.scope + labels))[:10], spend.last_run
+
+    def _learn(self, own: dict[Who, list[float]], whole: float, runs: float, at: float) -> None:
+        self.usd, self.runs = self.usd + whole, self.runs + runs
+        self.seconds += at - self.last_at if self.last_at else 0.0
+        spenders = self.by_spender
+        for who, (usd, _) in own.items():
+            spenders[who] = spenders.get(who, 0.0) + usd
+        if len(spenders) > MAX_SPENDERS:
+            self.by_spender = dict(sorted(spenders.items(), key=lambda each: -each[1])[: MAX_SPENDERS // 2])
+        if self.seconds > 2 * _HALF_LIFE and self.runs > 10 * _LEAST_HISTORY_RUNS:
+            self.usd, self.runs, self.seconds = self.usd / 2, self.runs / 2, self.seconds / 2
+            self.run_usd, self.run_usd_squares = self.run_usd / 2, self.run_usd_squares / 2
+            self.by_spender = {who: usd / 2 for who, usd in self.by_spender.items()}
