@@ -52,5 +52,9 @@ def test_a_replay_runs_no_tool(app):
     assert app["replayed"].result == ["A draft.", []]
 
 
+def test_a_recording_from_before_these_hooks_replays_as_it_did(app):
+    assert app["replayed_from_before_the_hooks"].result == ["A draft.", ["a", "b"]]
+
+
 def test_the_example_runs(app):
     assert app["example"].ending == ("ok", "completed")

@@ -132,6 +132,10 @@ class _Switchboard(interception.Interceptor):
         if session := _answering():
             session.unwatched_tool(name)
 
+    def hooks_version(self) -> int:
+        session = _replay_here()
+        return session.recording.hooks_version if session else interception.HOOKS_VERSION
+
     def handoff(self, position: Position, to_agent: str, payload: Any) -> str | None:
         session = _replay_here()
         chosen = session.handoff(position, to_agent) if session else None

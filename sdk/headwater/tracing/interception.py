@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# Rises when hooks are added that give a program's calls new agents, or see new tools.
+HOOKS_VERSION = 2
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -50,6 +53,10 @@ class Interceptor:
     ) -> None:
         """The run that has just started is this call of a decorated function. Must not raise."""
 
+    def hooks_version(self) -> int:
+        """Later hooks than these rest, so that calls look as they did to the release that recorded them."""
+        return HOOKS_VERSION
+
     def handoff(self, position: "Position", to_agent: str, payload: Any) -> str | None:
         """Return another agent to send the work there."""
         return None
@@ -70,6 +77,10 @@ def ask_model_call(exchange: "Exchange") -> "Reply | None":
 
 def ask_tool_call(call: "ToolCall") -> Answer | None:
     return _first([each.tool_call(call) for each in tuple(interceptors)])
+
+
+def wants_hooks_of(version: int) -> bool:
+    return all(each.hooks_version() >= version for each in tuple(interceptors))
 
 
 def announce_unwatched_tool(name: str) -> None:

@@ -1,7 +1,9 @@
 """Pydantic AI."""
 
 import asyncio
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import BaseModel
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry, Tool, UsageLimits
@@ -127,6 +129,22 @@ async def replayed():
     ran.clear()
     with headwater.replay("typed.json"):
         return [(await one.run("Go.")).output, ran[:]]
+
+
+@scenario
+async def replayed_from_before_the_hooks():
+    """Such a recording has model calls with no agent, and no tools."""
+    one, path = clerk(), Path("earlier.json")
+    with headwater.record(path):
+        await one.run("Go.")
+    recording = json.loads(path.read_text())
+    del recording["hooks_version"]
+    calls = [each for each in recording["decisions"] if each["kind"] == "model"]
+    recording["decisions"] = [{**each, "number": number, "agent": None} for number, each in enumerate(calls, 1)]
+    path.write_text(json.dumps(recording))
+    ran.clear()
+    with headwater.replay(path):
+        return [(await one.run("Go.")).output, sorted(ran)]
 
 
 @scenario

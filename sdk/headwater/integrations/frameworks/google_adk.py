@@ -4,22 +4,22 @@ from types import ModuleType
 from typing import Any
 
 from headwater.core.labels import labels_in
-from headwater.integrations.frameworks.common.patching import Watch, is_a, watch_classes, watch_methods
+from headwater.integrations.frameworks.common.patching import Watch, is_a, since, watch_classes, watch_methods
 from headwater.integrations.frameworks.common.sessions import Session
 from headwater.integrations.frameworks.common.tools import FrameworkTool, open_call
 from headwater.integrations.frameworks.common.turns import Delegation, Sender
 
 
 def hook_runners(module: ModuleType) -> None:
-    watch_methods(module.Runner, "run_async", _RunnerSession)
+    watch_methods(module.Runner, "run_async", since(2, _RunnerSession))
 
 
 def hook_agents(module: ModuleType) -> None:
-    watch_methods(module.BaseAgent, "run_async", _AgentSession)
+    watch_methods(module.BaseAgent, "run_async", since(2, _AgentSession))
 
 
 def hook_tools(module: ModuleType) -> None:
-    watch_classes(module.BaseTool, lambda kind: watch_methods(kind, "run_async", _begin_tool))
+    watch_classes(module.BaseTool, lambda kind: watch_methods(kind, "run_async", since(2, _begin_tool)))
 
 
 class _RunnerSession(Session):

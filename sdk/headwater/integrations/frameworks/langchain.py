@@ -12,6 +12,7 @@ from headwater.integrations.frameworks.common.tools import FrameworkTool, open_c
 from headwater.integrations.frameworks.common.turns import AgentTurn, name_from_caller, nearest
 from headwater.integrations.frameworks.langgraph import NodeTurn, labels_of_config
 from headwater.tracing import unknown_tools
+from headwater.tracing.interception import wants_hooks_of
 from headwater.tracing.spans import UNSET, enclosing_turn
 
 _HANDOFF_METADATA = "__handoff_destination"  # On the tools of langgraph-supervisor and langgraph-swarm.
@@ -40,7 +41,7 @@ def hook_executor(module: ModuleType) -> None:
 def _begin_tool(tool: Any, /, tool_input: Any, *_: Any, tool_call_id: str | None = None, **__: Any) -> Watch | None:
     if _HANDOFF_METADATA in (tool.metadata or {}) or open_call(tool.name):
         return None
-    if is_a(tool, "InvalidTool"):  # What the classic executor runs in place of a tool that it lacks.
+    if is_a(tool, "InvalidTool") and wants_hooks_of(2):  # The classic executor runs it in place of one that it lacks.
         missing = FrameworkTool(tool_input["requested_tool_name"], UNSET)
         missing.reports_failure(unknown_tools.ERROR_CLASS)
         return Watch(missing, missing.finish)

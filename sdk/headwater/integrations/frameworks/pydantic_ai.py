@@ -9,7 +9,7 @@ from typing import Any
 from headwater.core.labels import ids_in, labels_in
 from headwater.core.position import Position, activate
 from headwater.core.safety import harmless
-from headwater.integrations.frameworks.common.patching import Watch, is_a, watch_methods
+from headwater.integrations.frameworks.common.patching import Watch, is_a, since, watch_methods
 from headwater.integrations.frameworks.common.sessions import Session, keep_for_resume, take_kept
 from headwater.integrations.frameworks.common.tools import FrameworkTool, open_call
 from headwater.integrations.frameworks.common.turns import name_from_caller
@@ -32,7 +32,7 @@ def hook_agents(module: ModuleType) -> None:
 
 
 def hook_tools(module: ModuleType) -> None:
-    watch_methods(module.ToolManager, "execute_tool_call", _begin_tool)
+    watch_methods(module.ToolManager, "execute_tool_call", since(2, _begin_tool))
     watch_methods(module.ToolManager, "_raw_execute", _begin_tool_body)
 
 
@@ -74,7 +74,7 @@ class _AgentSession(Session):
 
 class _WatchedRun:
     def __init__(self, manager: Any, agent: Any, options: dict[str, Any]) -> None:
-        self._manager, self._open = manager, functools.partial(harmless(_AgentSession), agent, options)
+        self._manager, self._open = manager, functools.partial(harmless(since(2, _AgentSession)), agent, options)
         self._session: _AgentSession | None = None
         self._previous: Position | None = None
 

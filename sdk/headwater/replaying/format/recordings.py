@@ -65,6 +65,7 @@ class Recording:
     run_id: str
     recorded_at: str = ""
     redacted: bool = True
+    hooks_version: int = 1
     # Why it is not whole, if it is not.
     gaps: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)

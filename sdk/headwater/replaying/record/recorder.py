@@ -19,6 +19,7 @@ from headwater.replaying.format.values import encode
 from headwater.replaying.record.open_decisions import OpenDecision, OpenFunction, OpenRequest
 from headwater.replaying.record.sinks import PipelineSink, Sink
 from headwater.tracing.exchange import Exchange
+from headwater.tracing.interception import HOOKS_VERSION
 from headwater.tracing.outcomes import outcome
 from headwater.tracing.spans import Run, ToolCall
 
@@ -142,6 +143,7 @@ class Recorder:
         if is_first:
             self.sink.run_id = self.run_id
             facts = {"program": entries.program(), "entry": self._entry, "metadata": encode(self.metadata)}
+            facts["hooks_version"] = HOOKS_VERSION
             self.sink.add({"type": "start", "at": self._began, "is_guest": self._is_guest, "facts": facts})
         self.sink.add(entry)
 

@@ -5,13 +5,15 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from headwater.core.position import Position, activate, current
 from headwater.core.safety import harmless, warn
 from headwater.tracing.decorators import decorate
-from headwater.tracing.interception import Answer
+from headwater.tracing.interception import Answer, wants_hooks_of
 from headwater.tracing.spans import Span
+
+T = TypeVar("T")
 
 _MARK = "_headwater_watched"
 
@@ -57,6 +59,11 @@ def labelling(labels: dict[str, str]) -> Watch | None:
 
 # Is called with the call's own arguments. A span is current during the call, and is closed with it.
 Begin = Callable[..., Watch | Span | None]
+
+
+def since(hooks_version: int, begin: Callable[..., T]) -> Callable[..., T | None]:
+    """For a hook that must rest in the replay of a recording that was made without it."""
+    return lambda *args, **kwargs: begin(*args, **kwargs) if wants_hooks_of(hooks_version) else None
 
 
 def watched(function: Callable[..., Any], begin: Begin, *, is_async: bool = False) -> Any:
