@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
 from headwater_schemas.event import (
     COMMON_FIELDS,
+    CONTROL_TYPES,
     FIELDS_BY_TYPE,
     LATER_FIELDS,
     NO_AGENT,
@@ -30,6 +31,13 @@ _BINDING_FIELDS = {
     )
     for kind, own in FIELDS_BY_TYPE.items()
 }
+_TYPES = ", ".join(sorted(FIELDS_BY_TYPE.keys() - CONTROL_TYPES))
+_CHOICES = {
+    name: ", ".join(get_args(choices))
+    for name, kind in _FIELD_TYPES.items()
+    for choices in get_args(kind)
+    if get_origin(choices) is Literal
+}
 _ERROR_CLASSES = frozenset({"auth", "config", "quota", "input"})
 _FIELD_IN_ERROR = re.compile(r" - at `\$\.(\w+)[^`]*`$")
 
@@ -48,7 +56,7 @@ def normalize(value: object) -> Event:
             raise ValueError(f"{name} is missing")
     kind = _lower(known["type"])
     if not isinstance(kind, str) or kind not in FIELDS_BY_TYPE:
-        raise ValueError(f"type: {known['type']!r:.60} is not an event type")
+        raise ValueError(f"type: {known['type']!r:.60} is not an event type: use one of {_TYPES}")
     event = _convert(known, extra, _BINDING_FIELDS[kind])
     if extra:
         event.extra = {name: as_text(item) for name, item in extra.items()}
@@ -115,7 +123,8 @@ def _convert(known: dict[str, Any], extra: dict[str, Any], binding: frozenset[st
             if at is None:
                 raise ValueError(str(error)) from None
             reason = str(error)[: min(at.start(), 200)].replace(" | null", "").replace("`", "")
-            set_aside(at[1], reason[0].lower() + reason[1:])
+            hint = f": use one of {_CHOICES[at[1]]}" if at[1] in _CHOICES else ""
+            set_aside(at[1], reason[0].lower() + reason[1:] + hint)
 
 
 def _bounded(value: Any, depth: int = 2) -> Any:

@@ -134,6 +134,23 @@ def test_rejected_input_can_be_mended_and_sent_again(api):
     assert count(api, "mended") == 1
 
 
+def test_rejected_lines_keep_their_numbers_and_are_mended_only_once(api, tmp_path):
+    lines = [event("taken"), event("taken"), event("taken", status="fine"), event("taken"), event("taken", type="stpe")]
+    (tmp_path / "day.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    command(api, "send", tmp_path / "day.jsonl")
+    assert count(api, "taken") == 3
+    listed = sorted(
+        (row["line"], row["source"], row["reason"]) for row in api.get("/api/rejected?project=taken").json()["rejected"]
+    )
+    assert [each[:2] for each in listed] == [(3, "day.jsonl"), (5, "day.jsonl")]
+    assert listed[0][2].endswith("use one of ok, error") and "llm_call" in listed[1][2]
+    for file, mistake, mended, total in ((tmp_path / "one", "fine", "ok", 4), (tmp_path / "two", "stpe", "step", 5)):
+        assert command(api, "rejected", "--project", "taken", "--take", file).returncode == 0
+        command(api, "send", "-", input=file.read_text().replace(mistake, mended))
+        assert count(api, "taken") == total
+    assert api.get("/api/rejected?project=taken").json()["rejected"] == []
+
+
 def test_a_run_and_then_its_project_can_be_deleted(api):
     api.post("/v1/events", json=[event("doomed", run_id=name) for name in "aab"] + [event("kept")], headers=WRITE)
     assert command(api, "delete", "--project", "doomed", input="").returncode == 2

@@ -16,13 +16,18 @@ from playwright.sync_api import expect, sync_playwright
 from headwater_pipeline.demo import PROJECT, history
 from headwater_schemas.event import Event
 from tests.support.monitoring import Receiver, program
-from tests.support.pages import MARKUP, TABS, with_markup
+from tests.support.pages import MARKUP, TABS, chat, with_markup
 from tests.support.processes import free_port, serving, wait_for
 
 pytestmark = pytest.mark.servers
 
 FLAGS = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+# Tabs and table cells that are past the edge of the screen or of their own frame.
+OFF_SCREEN = """[...document.querySelectorAll('.tabs a, tbody tr > *')].filter((each) => each.checkVisibility()
+    && each.getBoundingClientRect().right > each.closest('.scroll, .tabs').getBoundingClientRect().right + 1
+).map((each) => each.textContent)"""
 TOKEN = "write-token"
+NEVER_SEEN = {"project": "shop", "agent": "zombie", "capability": "report", "heartbeat": {"every": "5s"}}
 ODD_PROJECT, ODD_AGENT = PROJECT + MARKUP, "researcher" + MARKUP
 
 
@@ -40,7 +45,7 @@ def other_site(tmp_path_factory):
 def server(tmp_path_factory, other_site):
     env = {"HEADWATER_WRITE_TOKEN": TOKEN, "HEADWATER_ALLOWED_ORIGINS": other_site[1]}
     home, port = tmp_path_factory.mktemp("home"), free_port()
-    (home / "rules.yaml").write_text("defaults: {lateness: 1s}")
+    (home / "rules.yaml").write_text(json.dumps({"defaults": {"lateness": "1s"}, "checks": [NEVER_SEEN]}))
     env |= {"HEADWATER_PUBLIC_URL": f"http://127.0.0.1:{port}", "HEADWATER_RULES": str(home / "rules.yaml")}
     with Receiver() as pager, serving(home, "--webhook", pager.url, env=env, port=port) as server:
         server.pager = pager
@@ -113,6 +118,7 @@ def test_every_page_keeps_markup_as_text_has_contrast_and_fits_a_phone(page, ser
         assert MARKUP in page.locator("body").text_content(), path
         assert page.locator("img[src=x]").count() == 0, path
         assert page.evaluate("[window.pwned, document.documentElement.scrollWidth]") == [None, 375], path
+        assert page.evaluate(OFF_SCREEN) == [], path
         for theme in ("light", "dark"):
             page.emulate_media(color_scheme=theme)
             result = page.evaluate(contrast)
@@ -127,11 +133,12 @@ def test_the_chosen_theme_is_kept(page):
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
 
 
-def test_the_overview_announces_a_new_finding(page, server):
+def test_the_overview_announces_a_new_finding_also_while_text_is_selected(page, server):
     page.goto(f"/?project={PROJECT}")
+    page.get_by_role("heading", name="Open findings").select_text()
     start_loop(server, "spinner")
     expect(page.locator("#spoken")).to_contain_text("spinner is in a retry loop")
-    page.get_by_role("link", name="spinner is in a retry loop").click()
+    page.locator("a[href^='/findings/']", has_text="spinner is in a retry loop").click()
     page.get_by_role("link", name="Open the run").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Run run of spinner")
 
@@ -175,3 +182,60 @@ def test_a_saved_ratio_alerts_and_a_drift_is_accepted_with_the_write_token(page,
     page.get_by_label("Reason").fill("shorter & cheaper")
     page.get_by_role("button", name="Accept the new level").click()
     expect(page.locator("#verdict")).to_contain_text("accepted: shorter & cheaper")
+
+
+def test_a_users_id_leads_to_the_bad_answer_in_three_clicks(page, server):
+    turns = [("Where is my parcel?", "In Leeds."), ("Can I get a refund?", "I cannot help with that.", "refusal")]
+    began = time.time() - 600
+    send(server, chat("good", "u-17", turns[:1], began) + chat("bad", "u-17", turns, began - 300))
+    wait_for(lambda: "refusal" in server.get("/api/users/u-17").text)
+    page.goto("/")
+    page.get_by_role("searchbox").click()
+    page.keyboard.type("u-17\n")
+    page.get_by_role("row").filter(has_text="refusal").get_by_role("link").click()
+    expect(page.get_by_text("I cannot help with that.")).to_be_in_viewport()
+
+
+def test_the_metric_that_is_chosen_is_the_one_that_is_saved_in_its_own_unit(page):
+    page.add_init_script(f"localStorage.writeToken = '{TOKEN}'")
+    page.goto(f"/explore?project={PROJECT}&task_type=briefing")
+    page.get_by_label("Name").fill("Success")
+    page.locator("select[name=series]").select_option("briefing/route/success")
+    page.get_by_label("When it is").select_option("below")
+    page.get_by_label("Limit").fill("1")
+    expect(page.locator("#unit")).to_have_text("Limit, in %")
+    expect(page.locator("#now")).to_contain_text(re.compile(r"success.* is now \d+%"))
+    page.get_by_role("button", name="Save").click()
+    row = page.get_by_role("row").filter(has_text="briefing/route/success").filter(has_text="below 1% over 20 runs")
+    expect(row).to_be_visible()
+
+
+def test_a_write_that_gets_no_answer_is_explained(page):
+    page.goto(f"/incidents?project={PROJECT}")
+    for answer, words in (({"status": 502, "body": "<html>"}, "the server answered 502"), (None, "did not answer")):
+        page.route(
+            "**/api/maintenance*", lambda route, _, answer=answer: route.fulfill(**answer) if answer else route.abort()
+        )
+        page.get_by_role("button", name="Begin maintenance").click()
+        expect(page.locator("form.controls output")).to_contain_text(words)
+    page.errors.clear()
+
+
+def test_live_puts_trouble_first_and_keeps_its_shading(page, server):
+    send(server, [Event(ts=time.time(), project="shop", agent="able", type="sample", tokens_rate=1)])
+    wait_for(lambda: server.get("/api/findings?project=shop&code=silent").json()["findings"])
+    page.goto("/live?project=shop")
+    page.locator("headwater-live").evaluate("(chart) => chart.setAttribute('seconds', 10)")
+    first = page.locator("article").first
+    expect(page.get_by_role("link", name="able", exact=True)).to_be_visible()
+    expect(first).to_contain_text("zombienever seen")
+    expect(first.locator("rect.alert")).to_have_attribute("x", "0%")
+    expect(first.locator("rect.alert")).to_have_attribute("width", "100%")
+
+
+def test_on_a_phone_a_drifts_next_checks_come_before_its_charts(page, server):
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto(f"/findings/{drift(server, PROJECT)['id']}")
+    checks, chart = (page.locator(each).first.bounding_box()["y"] for each in (".checks", "figure"))
+    assert checks < chart
+    expect(page.locator("#verdict")).to_contain_text(re.compile(r"Opened .* \d\d:\d\d:\d\d UTC"))

@@ -4,6 +4,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from headwater_pipeline.demo import PROJECT, history
+from headwater_pipeline.queries.explorer import current_value
 from headwater_processors.runs.judge import SEVERITIES
 from headwater_schemas.catalogue import CODES
 from headwater_schemas.drift import DRIFT_CODES
@@ -185,9 +186,22 @@ def test_a_threshold_is_checked_before_it_is_sent(client, store):
     assert save({"name": "never saved"}, "/api/thresholds/delete").status_code == 404
     for wrong in ({"limit": "nan"}, {"runs": 0}, {"name": ""}, {"limt": 1}, {"series": "briefing/route/conformance"}):
         assert save(good | wrong).status_code == 400, wrong
+    success = good | {"series": "briefing/route/success", "direction": "below", "limit": 90}
+    assert "90% is 0.9" in save(success).json()["error"]
     assert not inbox.sent
     assert save(good).status_code == 202
     assert [(event.id, event.params["limit"]) for event in inbox.sent] == [("threshold:slow", 40_000)]
+    browse(store, inbox).post(f"/api/thresholds?project={PROJECT}&shares=percent", json=success)
+    assert inbox.sent[-1].params["limit"] == 0.9
+
+
+def test_a_limits_current_value_is_of_the_last_runs(client, store, past):
+    runs = sorted(
+        (each for each in past if isinstance(each, RunSummary) and each.task_type == "briefing"),
+        key=lambda run: run.ended_at,
+    )
+    mean = sum(run.wall_ms for run in runs[-5:]) / 5
+    assert current_value(store, PROJECT, "briefing/route/wall_ms", None, 5) == pytest.approx(mean, rel=1e-4)
 
 
 def test_a_long_list_of_agents_comes_in_pages_with_the_troubled_first(store):

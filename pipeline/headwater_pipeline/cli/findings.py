@@ -3,10 +3,12 @@
 import argparse
 
 import msgspec
+from msgspec.structs import replace
 
 from headwater_pipeline.cli.common import add_json, add_server, print_json
 from headwater_pipeline.cli.output import print_findings
 from headwater_pipeline.client.server import Server
+from headwater_pipeline.queries.advice import current_detail
 from headwater_schemas.finding import SEVERITY_RANK, Finding
 
 
@@ -33,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(reply)
     elif findings:
-        print_findings(findings)
+        print_findings([replace(each, detail=current_detail(each)) for each in findings])
         if reply["more"]:
             print("There are more: raise --limit, or narrow the list.")
     else:

@@ -1,14 +1,18 @@
 """`headwater send`."""
 
 import argparse
+import secrets
 import time
+from pathlib import Path
 
 from headwater_pipeline.cli.common import add_json, add_server, add_setting, print_json
 from headwater_pipeline.cli.output import Rejections, progress_bar, total_size
 from headwater_pipeline.cli.targets import choose_target
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.files import read_events
+from headwater_pipeline.ingest.dead_letters import set_aside
 from headwater_pipeline.ingest.inputs import read_inputs
+from headwater_pipeline.terminal import plain
 from headwater_schemas.event import Event
 from headwater_schemas.plurals import counted
 
@@ -33,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     with progress_bar("Sending", size) as progress:
         for path in args.files:
             for valid, traced, bad in read_inputs(path, progress):
-                target.events([_shifted(event, shift) for event in valid], bad)
+                target.events([_shifted(event, shift) for event in valid])
+                target.rejected(set_aside(bad, _source(path), secrets.token_hex(8), time.time()))
                 target.spans(traced)
                 rejections.add(path, bad)
                 events, spans = events + len(valid), spans + len(traced)
@@ -47,6 +52,10 @@ def run(args: argparse.Namespace) -> int:
     if rejections.count and not (events or spans):
         raise CommandError("no valid event was found")
     return 0
+
+
+def _source(path: str) -> str:
+    return "standard input" if path == "-" else plain(Path(path).name)
 
 
 def _shift_to_now(paths: list[str]) -> float:

@@ -3,7 +3,7 @@
 import argparse
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Protocol
 
 import msgspec
@@ -14,21 +14,22 @@ from headwater_pipeline.kafka.broker.config import KafkaConfig
 from headwater_pipeline.kafka.broker.outbox import DeliveryError, Outbox
 from headwater_pipeline.kafka.broker.topics import EVENTS, KafkaSetupError, ensure_topics
 from headwater_pipeline.kafka.wire.envelope import RECORD_BYTES
-from headwater_pipeline.kafka.wire.producers import send_spans
-from headwater_schemas.decoding import BadInput
+from headwater_pipeline.kafka.wire.producers import send_records, send_spans
 from headwater_schemas.encoding import encode_event, joined_lines
 from headwater_schemas.event import Event
+from headwater_schemas.record import Rejected
 from headwater_schemas.span import Span
-from headwater_schemas.splitting import is_document
 
 _PATIENCE_SECONDS = 60
 _MAX_IN_FLIGHT = 200
 
 
 class Target(Protocol):
-    def events(self, events: list[Event], bad: Sequence[BadInput]) -> None: ...
+    def events(self, events: list[Event]) -> None: ...
 
     def spans(self, spans: list[Span]) -> None: ...
+
+    def rejected(self, rows: list[Rejected]) -> None: ...
 
     def finish(self) -> None: ...
 
@@ -41,25 +42,25 @@ def choose_target(args: argparse.Namespace) -> Target:
     return HttpTarget(Server(args))
 
 
-def _blocks(events: list[Event], bad: Sequence[BadInput]) -> Iterator[bytes]:
-    yield from joined_lines(map(encode_event, events), RECORD_BYTES)
-    lines = [each.raw[:RECORD_BYTES].replace(b"\n", b" ") for each in bad]
-    # At the head of a block, a line that opens an array would change how the rest are read.
-    yield from (line for line in lines if is_document(line + b"\n"))
-    yield from joined_lines((line for line in lines if not is_document(line + b"\n")), RECORD_BYTES)
+def _blocks(events: list[Event]) -> Iterator[bytes]:
+    return joined_lines(map(encode_event, events), RECORD_BYTES)
 
 
 class HttpTarget:
     def __init__(self, server: Server) -> None:
         self._server = server
 
-    def events(self, events: list[Event], bad: Sequence[BadInput]) -> None:
-        for block in _blocks(events, bad):
+    def events(self, events: list[Event]) -> None:
+        for block in _blocks(events):
             self._post("/v1/events", block)
 
     def spans(self, spans: list[Span]) -> None:
         for block in joined_lines(map(msgspec.json.encode, spans), RECORD_BYTES):
             self._post("/api/spans", block)
+
+    def rejected(self, rows: list[Rejected]) -> None:
+        for block in joined_lines(map(msgspec.json.encode, rows), RECORD_BYTES):
+            self._post("/api/rejected", block)
 
     def finish(self) -> None:
         """Each request was acknowledged as it went."""
@@ -72,9 +73,7 @@ class HttpTarget:
                 break
             wait = response.headers.get("retry-after", "")
             time.sleep(min(10, int(wait)) if wait.isdecimal() else 1)
-        # 400 is the answer to the bad lines, which have been reported already.
-        if response.status_code != 400:
-            self._server.json(response)
+        self._server.json(response)
 
 
 class KafkaTarget:
@@ -85,14 +84,18 @@ class KafkaTarget:
             raise CommandError(str(error)) from None
         self._outbox = Outbox(config)
 
-    def events(self, events: list[Event], bad: Sequence[BadInput]) -> None:
+    def events(self, events: list[Event]) -> None:
         # One partition keeps the file's order.
-        for block in _blocks(events, bad):
+        for block in _blocks(events):
             self._outbox.send(self._topics[EVENTS].name, 0, block)
         self._wait_for(self._outbox.mark() - _MAX_IN_FLIGHT)
 
     def spans(self, spans: list[Span]) -> None:
         send_spans(self._outbox, self._topics, spans)
+        self._wait_for(self._outbox.mark() - _MAX_IN_FLIGHT)
+
+    def rejected(self, rows: list[Rejected]) -> None:
+        send_records(self._outbox, self._topics, rows)
         self._wait_for(self._outbox.mark() - _MAX_IN_FLIGHT)
 
     def finish(self) -> None:

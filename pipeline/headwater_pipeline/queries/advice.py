@@ -20,13 +20,20 @@ def headline(finding: Finding) -> tuple[str, str]:
     return (component, words) if component else ("", f"The project {words}")
 
 
+def silence(stall: Finding) -> float:
+    """How long a stall has lasted. Its `silent_s` was written when it opened or escalated."""
+    written: float = stall.data["silent_s"]
+    if stall.resolved_at or stall.historic or "since" not in stall.data:
+        return written
+    return max(written, time.time() - parse_time(stall.data["since"]))
+
+
 def current_detail(finding: Finding) -> str:
-    """Its `detail`. A stall's was written when it opened or escalated, so an open one's length is brought up to now."""
-    data = finding.data
-    if finding.code != "stall" or finding.resolved_at or finding.historic or not {"since", "silent_s"} <= data.keys():
+    """Its `detail`, with an open stall's length brought up to now."""
+    if finding.code != "stall" or "silent_s" not in finding.data:
         return finding.detail
-    so_far = max(data["silent_s"], time.time() - parse_time(data["since"]))
-    return finding.detail.replace(f" for {format_duration(data['silent_s'])} ", f" for {format_duration(so_far)} ", 1)
+    then, now = format_duration(finding.data["silent_s"]), format_duration(silence(finding))
+    return finding.detail.replace(f" for {then} ", f" for {now} ", 1)
 
 
 def next_checks(finding: Finding) -> list[str]:

@@ -7,7 +7,8 @@ import msgspec
 from headwater_pipeline.queries.drift import MAX_RUNS, get_series
 from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.store import Store
-from headwater_schemas.thresholds import Threshold, describe_metric
+from headwater_schemas.drift import POSITION, environment_of
+from headwater_schemas.thresholds import Threshold, describe_metric, operands
 
 
 def get_metric(
@@ -35,6 +36,25 @@ def get_metric(
         if (divisor := sum(divisors[point["run_id"]] for point in group))
     ]
     return top | {"title": title, "unit": unit, "per": per, "points": ratios, "bands": [], "runs": len(shared)}
+
+
+def current_value(store: Store, project: str, series: str, per: str | None, runs: int) -> float | None:
+    """What a threshold on this metric compares with its limit: its value over the last `runs` runs that have it."""
+    names = operands(series, per)
+    params: dict[str, Any] = {"project": project, "task": names[0].task_type, "environment": environment_of(series)}
+    for side, name in (("top", names[0]), ("bottom", names[-1])):
+        params |= {side: name.component, f"{side}_place": POSITION[name.kind][name.metric.name] + 1}
+    value: float | None = store.query(
+        f"SELECT sum(top) / nullIf({'sum(bottom)' if per else 'count()'}, 0) AS value FROM (SELECT * FROM ("
+        "SELECT figures[{top:String}][{top_place:UInt8}] AS top, "
+        "figures[{bottom:String}][{bottom_place:UInt8}] AS bottom "
+        "FROM drift_points_stored WHERE project = {project:String} AND task_type = {task:String} "
+        "AND ({environment:String} = '' OR environment = {environment:String}) "
+        f"ORDER BY project DESC, task_type DESC, ended_at DESC LIMIT {MAX_RUNS}"
+        ") WHERE top IS NOT NULL AND bottom IS NOT NULL LIMIT {runs:UInt32})",
+        params | {"runs": runs},
+    )[0]["value"]
+    return value
 
 
 def list_thresholds(store: Store, project: str) -> list[Threshold]:

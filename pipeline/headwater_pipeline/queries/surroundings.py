@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from headwater_pipeline.store import Store
+from headwater_schemas.finding import Finding
+from headwater_schemas.times import parse_time
 
 # A chart of a shift shows at most this many runs after its onset, and about twice as many before as after.
 MOST_RUNS_AFTER = 1500
@@ -27,21 +29,38 @@ def last_active(store: Store, project: str) -> str | None:
     return rows[0]["last_active"] if rows else None
 
 
-def last_events(store: Store, project: str, agent: str, until: float, limit: int = 12) -> list[dict[str, Any]]:
-    """What an agent sent outside any run in the three days up to `until`, newest first."""
-    return store.query(
-        "SELECT DISTINCT ts, type, capability, target, action, id, tool, error_class, detail FROM events_stored "
-        "WHERE project = {project:String} AND run_id = '' AND agent = {agent:String} AND type != 'tokens' "
-        "AND arrived BETWEEN fromUnixTimestamp64Milli({start:Int64}) AND fromUnixTimestamp64Milli({end:Int64}) "
-        "ORDER BY ts DESC LIMIT {limit:UInt32}",
-        {
-            "project": project,
-            "agent": agent,
-            "start": int((until - _LOOK_BACK) * 1000),
-            "end": int(until * 1000),
-            "limit": limit,
-        },
+def last_events(store: Store, finding: Finding, until: float, limit: int = 12) -> list[dict[str, Any]]:
+    """What the finding's agent last sent of its capability, newest first. Of a streak of failures, those failures."""
+    data, is_streak = finding.data, counts_failures(finding)
+    # A silence can be older than any fixed look back.
+    last = (
+        parse_time(at) if (at := data.get("lastAt") or data.get("lastEventAt") or data.get("lastOutputAt")) else until
     )
+    equal = {"project": finding.project, "agent": finding.agent, "capability": finding.capability}
+    conditions = [f"{name} = {{{name}:String}}" for name, value in equal.items() if value]
+    if is_streak:
+        equal |= {name: data.get(name) or "" for name in ("target", "action")}
+        conditions.append(
+            "if(type = 'failed', target = {target:String} AND action = {action:String}, status = 'error')"
+        )
+    span = {"start": parse_time(data["firstAt"]) if is_streak else last - _LOOK_BACK, "end": until}
+
+    def read(of_runs: str) -> list[dict[str, Any]]:
+        return store.query(
+            "SELECT DISTINCT ts, type, status, run_id, capability, target, action, id, tool, error_class, detail "
+            f"FROM events_stored WHERE {' AND '.join(conditions)} AND {of_runs} "
+            "AND type NOT IN ('tokens', 'recording') "
+            "AND ts BETWEEN fromUnixTimestamp64Milli({start:Int64}) AND fromUnixTimestamp64Milli({end:Int64}) "
+            "ORDER BY ts DESC LIMIT {limit:UInt32}",
+            equal | {name: int(at * 1000) for name, at in span.items()} | {"limit": limit},
+        )
+
+    # The table's key finds those outside runs at once. The others take a scan.
+    return read("run_id = ''") or (read("run_id != ''") if finding.capability else [])
+
+
+def counts_failures(finding: Finding) -> bool:
+    return {"firstAt", "lastAt", "target"} <= finding.data.keys()
 
 
 def span_around(store: Store, project: str, task_type: str, onset: float) -> tuple[float, float]:

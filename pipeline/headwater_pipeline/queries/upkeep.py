@@ -16,10 +16,11 @@ ORDER BY table = 'projects_stored', table = 'runs_stored', table = 'events_store
 def list_rejected(
     store: Store, project: str | None = None, limit: int = 100, offset: int = 0, raw_length: int = 2000
 ) -> list[dict[str, Any]]:
-    """Newest first, with the first `raw_length` characters of each input."""
+    """Newest first, with the first `raw_length` characters of each input. `is_cut` says that it had more."""
     scope = "" if project is None else "WHERE project = {project:String}"
     return store.query(
-        "SELECT id, project, arrived, source, line, reason, size, substringUTF8(raw, 1, {length:UInt32}) AS input "
+        "SELECT id, project, arrived, source, line, reason, size, substringUTF8(raw, 1, {length:UInt32}) AS input, "
+        "toBool(size > length(input) OR lengthUTF8(raw) > {length:UInt32}) AS is_cut "
         f"FROM rejected {scope} ORDER BY arrived DESC, id DESC LIMIT {{limit:UInt64}} OFFSET {{offset:UInt64}}",
         {"project": project, "limit": limit, "offset": offset, "length": raw_length},
     )

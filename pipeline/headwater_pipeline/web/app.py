@@ -42,6 +42,7 @@ def create_app(services: Services, access: Access, bytes_per_second: int = DEFAU
         exception_handlers=dict.fromkeys(_EXPECTED, _explain),
     )
     app.state.services = services
+    app.state.needs_write_token = access.write_token is not None
     return app
 
 

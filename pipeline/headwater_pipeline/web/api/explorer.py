@@ -16,7 +16,7 @@ from headwater_pipeline.web.bodies import read_body
 from headwater_pipeline.web.replies import Json, integer_parameter
 from headwater_pipeline.web.services import services
 from headwater_schemas.event import DEFAULT_PROJECT, Event
-from headwater_schemas.thresholds import EVENT_ID_PREFIX, MAX_THRESHOLDS, Threshold, ThresholdName
+from headwater_schemas.thresholds import EVENT_ID_PREFIX, MAX_THRESHOLDS, Threshold, ThresholdName, describe_metric
 
 Body = TypeVar("Body")
 
@@ -44,7 +44,7 @@ def thresholds(request: Request) -> Json:
 
 
 async def save(request: Request) -> Json:
-    threshold = await _read(request, Threshold)
+    threshold = _with_share_checked(await _read(request, Threshold), request.query_params.get("shares") == "percent")
     project = await run_in_threadpool(_check_new, request, threshold)
     return await _send(request, project, threshold.name, msgspec.to_builtins(threshold))
 
@@ -60,6 +60,17 @@ def _project(request: Request) -> str:
     project = request.query_params.get("project") or DEFAULT_PROJECT
     require_project(services(request).store, project)
     return project
+
+
+def _with_share_checked(threshold: Threshold, in_percent: bool) -> Threshold:
+    """A limit that a share can never cross, or always does, is a mistake of unit."""
+    if threshold.limit is None or describe_metric(threshold.series, threshold.per)[1] != "share":
+        return threshold
+    most = 100 if in_percent else 1
+    if not 0 <= threshold.limit <= most:
+        scale = "in percent, from 0 to 100" if in_percent else "from 0 to 1, so 90% is 0.9"
+        raise BadQuery(f"the limit on a share is {scale}; {threshold.limit:g} is outside that")
+    return msgspec.structs.replace(threshold, limit=threshold.limit / most)
 
 
 def _check_new(request: Request, threshold: Threshold) -> str:

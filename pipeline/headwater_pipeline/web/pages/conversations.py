@@ -1,5 +1,7 @@
 """From a complaint to what was said: the search, a user, and a conversation."""
 
+from typing import Any
+
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
@@ -37,7 +39,16 @@ def conversation(request: Request) -> Response:
     number, project = page_number(request), request.query_params.get("project") or None
     session_id = asked_id(request, "conversation")
     found = get_conversation(services(request).store, session_id, project, offset=(number - 1) * RUNS_A_PAGE)
-    return Page(request, found["project"]).render("conversation.html", conversation=found, number=number)
+    page, troubled = Page(request, found["project"]), next(filter(_is_troubled, found["runs"]), None)
+    return page.render("conversation.html", conversation=found, number=number, troubled=troubled)
+
+
+def _is_troubled(run: dict[str, Any]) -> bool:
+    return (
+        run["outcome"] in ("error", "abandoned")
+        or bool(run["flags"])
+        or any(each["score"] < 0.5 for each in run["scores"])
+    )
 
 
 def _address(match: Match) -> str:

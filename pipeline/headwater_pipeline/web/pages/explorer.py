@@ -7,12 +7,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from headwater_pipeline.queries.drift import list_series
-from headwater_pipeline.queries.explorer import get_metric, list_thresholds
+from headwater_pipeline.queries.explorer import current_value, get_metric, list_thresholds
 from headwater_pipeline.queries.findings import list_findings
 from headwater_pipeline.web.pages.drawing.charts import time_chart
 from headwater_pipeline.web.pages.rendering import Page
 from headwater_pipeline.web.pages.words import arrowed
+from headwater_schemas.thresholds import describe_metric
 
+_USUAL_WINDOW = 20
 _KINDS = {"route": "Whole run", "agent": "Agent {}", "handoff": "Handoff {}", "choice": "Choice {}"}
 
 
@@ -40,7 +42,16 @@ def explore(request: Request) -> Response:
         chart=time_chart(metric, limits=limits, height=320),
         task_types=sorted({row["task_type"] for row in known}),
         groups=_by_component([row for row in known if row["task_type"] == metric["task_type"]]),
-        saved=saved,
+        now=current_value(store, project, series, per, _USUAL_WINDOW),
+        window=_USUAL_WINDOW,
+        saved=[
+            (
+                each,
+                *describe_metric(each.series, each.per),
+                current_value(store, project, each.series, each.per, each.runs),
+            )
+            for each in saved
+        ],
         crossed={each.data["name"]: each for each in list_findings(store, project, codes=["threshold_crossed"])},
     )
 

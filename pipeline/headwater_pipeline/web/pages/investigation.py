@@ -18,7 +18,7 @@ from headwater_pipeline.queries.findings import get_finding
 from headwater_pipeline.queries.incidents import incidents_holding
 from headwater_pipeline.queries.live import rates_between
 from headwater_pipeline.queries.runs import get_run, list_runs
-from headwater_pipeline.queries.surroundings import last_events, span_around
+from headwater_pipeline.queries.surroundings import counts_failures, last_events, span_around
 from headwater_pipeline.web.pages.drawing.charts import time_chart
 from headwater_pipeline.web.pages.drawing.graphs import Drawing, Edge, draw_graph
 from headwater_pipeline.web.pages.drawing.timeline import describe_event, draw_timeline, without_ticks
@@ -106,12 +106,15 @@ def _other(page: Page, finding: Finding) -> dict[str, Any]:
             shown["chart_title"] = metric["title"]
     elif agent:
         until = parse_time(finding.resolved_at) + 60 if finding.resolved_at else time.time()
-        shown["events"] = last_events(store, project, agent, until)
+        shown["events"] = last_events(store, finding, until)
+        shown["are_failures"] = counts_failures(finding)
         if not shown["events"]:
             shown["examples"] = [row["run_id"] for row in list_runs(store, project, agent=agent, until=until, limit=3)]
     if finding.code in _STREAM_CODES and agent:
         points = rates_between(store, project, agent, opened - 180, opened + 300)
         shown["chart"] = time_chart({"points": points, "unit": "count", "smooth": False}, finding.opened_at, "opened")
         shown["chart_title"] = f"Tokens a second, over all streams of {agent}"
-    changes = list_changes(store, project, opened - _CHANGES_WITHIN, opened, limit=50)
-    return shown | {"changes": [each for each in changes if agent in (None, each["component"])][:5]}
+    changes = list_changes(store, project, opened - _CHANGES_WITHIN, opened)
+    # Whoever announced a deploy, it may have changed this agent too.
+    related = [each for each in changes if each["source"] == "event" or agent in (None, each["component"])]
+    return shown | {"changes": related[:5]}

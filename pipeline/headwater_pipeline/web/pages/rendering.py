@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from headwater_pipeline.client.server import segment
-from headwater_pipeline.queries.advice import current_detail, headline
+from headwater_pipeline.queries.advice import current_detail, headline, silence
 from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.scope import list_projects, require_project, start_of_range
 from headwater_pipeline.queries.wording import happening, without_title
@@ -32,6 +32,7 @@ _FILTERS = (
     "arrowed",
     "value_text",
     "reading",
+    "exactly",
     "label_name",
 )
 _templates = jinja2.Environment(
@@ -43,7 +44,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters |= {name: getattr(words, name) for name in _FILTERS}
 _templates.filters |= {"counted": counted, "happening": happening, "without_title": without_title}
-_templates.filters |= {"headline": headline, "current_detail": current_detail}
+_templates.filters |= {"headline": headline, "current_detail": current_detail, "silence": silence}
 _templates.filters |= {"sparkline": charts.sparkline, "segment": segment}
 
 
@@ -67,6 +68,7 @@ def render(request: Request, template: str, context: dict[str, Any], status: int
     html = _templates.get_template(template).render(
         context,
         asked=request.query_params,
+        needs_write_token=request.app.state.needs_write_token,
         site=str(request.base_url).rstrip("/"),
         link=lambda path, /, **query: address(path, **{"project": project, **query}),
         here=lambda **query: address(request.url.path, **{**request.query_params, "page": None, **query}),
@@ -105,6 +107,7 @@ class Page:
         return start_of_range(self.asked("range") or default)
 
     def render(self, template: str, **context: Any) -> HTMLResponse:
-        problem = services(self._request).ingest.problem()
+        unstored = ", ".join(sorted(name.removesuffix("_stored") for name in list(self.store.failing)))
+        problem = services(self._request).ingest.problem() or (unstored and f"the store is not taking new {unstored}")
         shared = {"project": self.project or None, "projects": self.projects, "problem": problem}
         return render(self._request, template, shared | context)

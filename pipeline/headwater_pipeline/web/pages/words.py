@@ -34,6 +34,14 @@ def amount(value: float | None, unit: str = "count", short: bool = False) -> str
     return text.replace(".0 s", " s").replace(".0%", "%") if short else text
 
 
+def exactly(limit: float, unit: str) -> str:
+    """A limit as it was typed, with its unit."""
+    number = f"{limit * 100 if unit == 'share' else limit:,.10g}"
+    return {"share": f"{number}%", "usd": f"${number}", "ms": f"{number} ms", "tokens": f"{number} tokens"}.get(
+        unit, number
+    )
+
+
 def reading(value: float | None, unit: str) -> str:
     return UNKNOWN if value is None else wording.reading(value, unit)
 

@@ -62,14 +62,21 @@
     all("a, summary, button, [tabindex]", region).find((each) => identify(each) === focused)?.focus({ preventScroll: true });
   }
 
+  // Addresses are given against the origin, since fetch refuses one that has inherited the page's password.
+  const ask = (url, options) => fetch(new URL(url, location.origin), { ...options, signal: AbortSignal.timeout(20000) });
+
+  async function fetchPage() {
+    const text = await ask(location.pathname + location.search).then((response) => response.ok && response.text()).catch(() => "");
+    return text ? new DOMParser().parseFromString(text, "text/html") : null;
+  }
+
   async function refresh() {
     if (!document.querySelector("main [data-refresh]")) return;
     if (awaited || (!document.hidden && !pauseButton()?.hasAttribute("data-paused"))) {
-      const response = await fetch(location.href, { signal: AbortSignal.timeout(20000) }).catch(() => null);
-      const text = response?.ok && (await response.text().catch(() => ""));
-      document.getElementById("offline").hidden = Boolean(text);
-      if (text) {
-        const [page, known] = [new DOMParser().parseFromString(text, "text/html"), news(document)];
+      const page = await fetchPage();
+      document.getElementById("offline").hidden = Boolean(page);
+      if (page) {
+        const known = news(document);
         const opened = [...news(page)].filter(([key]) => !known.has(key));
         if (opened.length) say(`New: ${opened.map(([, words]) => words).join(". ")}`);
         document.title = page.title;
@@ -110,14 +117,17 @@
   function keepToken(token) {
     [sessionStorage, localStorage].forEach((storage) => storage.removeItem("writeToken"));
     if (token) (document.getElementById("remember").checked ? localStorage : sessionStorage).writeToken = token;
-    document.querySelector("[data-token]").textContent = token ? "Forget the write token" : "Enter the write token";
+    labelTokenButton();
+  }
+
+  function labelTokenButton() {
+    all("[data-token]").forEach((button) => (button.textContent = `${keptToken() ? "Forget" : "Enter"} the write token`));
   }
 
   async function post(url, body) {
     for (let token = keptToken(); ; ) {
       const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-      // Against the origin, since fetch refuses an address that has inherited the page's password.
-      const response = await fetch(new URL(url, location.origin), { method: "POST", headers, body, signal: AbortSignal.timeout(20000) });
+      const response = await ask(url, { method: "POST", headers, body });
       if (response.status !== 401) {
         if (token !== keptToken()) keepToken(token);
         return response;
@@ -157,23 +167,27 @@
     }
   }
 
-  async function switchToken(button) {
-    if (keptToken()) return keepToken(null);
-    const problem = await problemOf(post("/api/token"));
-    if (!keptToken()) button.textContent = problem ? "Enter the write token" : "This server needs no write token";
+  // A choice shows at once, and is what the page's other form then saves. What has been typed there stays.
+  async function follow(choice) {
+    all(`form[data-post] input[name="${choice.name}"]`).forEach((copy) => (copy.value = choice.value));
+    const search = `?${new URLSearchParams(new FormData(choice.form))}`;
+    history.replaceState(null, "", search);
+    const page = await fetchPage();
+    if (location.search !== search) return;
+    if (!page) return choice.form.submit();
+    all("[data-follows]").forEach((region) => region.replaceChildren(...page.getElementById(region.id).childNodes));
   }
+
+  const switchToken = () => (keptToken() ? keepToken(null) : problemOf(post("/api/token")));
 
   document.addEventListener("click", ({ target }) => {
     if (target.closest("[data-theme-switch]")) switchTheme();
     if (target.closest("[data-pause]")) switchPause(pauseButton());
-    if (target.closest("[data-token]")) switchToken(target);
+    if (target.closest("[data-token]")) switchToken();
     all("details.menu[open]").forEach((menu) => menu.contains(target) || (menu.open = false));
   });
   document.addEventListener("change", ({ target }) => {
-    if (!target.closest("form[data-at-once]")) return;
-    // What is saved must be what is chosen, also while the next page loads.
-    all(`form[data-post] input[name="${target.name}"]`).forEach((copy) => (copy.value = target.value));
-    target.form.requestSubmit();
+    if (target.closest("form[data-at-once]")) follow(target);
   });
   document.addEventListener("submit", (event) => {
     const button = event.submitter ?? event.target.querySelector("button");
@@ -186,7 +200,7 @@
   addEventListener("resize", fitTables);
   document.addEventListener("DOMContentLoaded", () => {
     all("input[name=by]").forEach((input) => (input.value = localStorage.by ?? ""));
-    if (keptToken()) document.querySelector("[data-token]").textContent = "Forget the write token";
+    labelTokenButton();
     fitTables();
     refreshIn(REFRESH_MS);
   });

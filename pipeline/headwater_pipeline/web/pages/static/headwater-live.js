@@ -7,6 +7,9 @@
   const QUIET_MS = 15000;
   const DEFAULT_SERVER = document.currentScript ? new URL(document.currentScript.src).origin : location.origin;
   const SVG = "http://www.w3.org/2000/svg";
+  const TROUBLE = { alert: 2, warn: 1 };
+  // The status of an agent that a finding names, and that has sent nothing.
+  const NEVER_SEEN = { state: "never seen", token_rate: null, last_seen: null };
   const MARKS = { alert: "▲", warn: "◆" };
 
   const STYLE = `
@@ -142,12 +145,12 @@
     const area = stretches.map((each) => `M${each[0][0]},${bottom}L${each.join("L")}V${bottom}Z`).join("");
     const markers = findings.flatMap((finding) => {
       const [from, to] = [x(seconds(finding.opened_at)), x(finding.resolved_at ? seconds(finding.resolved_at) : now)];
-      if (from === 0) return [];
+      if (to === 0) return [];
       const [at, kind] = [`${from}%`, finding.severity];
       const label = { x: at, y: 11, class: kind, "text-anchor": from > 75 ? "end" : from < 25 ? "start" : "middle" };
       return [
         make("svg:rect", { x: at, y: top, width: `${Math.max(0, to - from)}%`, height: bottom - top, class: kind }),
-        make("svg:line", { x1: at, x2: at, y1: top, y2: bottom, class: kind }),
+        from ? make("svg:line", { x1: at, x2: at, y1: top, y2: bottom, class: kind }) : "",
         make("svg:text", label, finding === findings[0] ? `${MARKS[kind]} ${words(finding)}` : ""),
       ];
     });
@@ -163,6 +166,7 @@
   }
 
   function facts(agent, now) {
+    if (!agent.last_seen) return [make("span", {}, "No event from it is stored.")];
     const parts = [`health ${agent.health === null ? "unknown" : Math.round(agent.health)}`];
     if (agent.open_streams > 1) parts.push(`${agent.open_streams} streams`);
     if (agent.ttft_ms !== null) parts.push(`first token ${(agent.ttft_ms / 1000).toFixed(1)} s`);
@@ -218,11 +222,23 @@
         this.dispatchEvent(new CustomEvent("headwater-finding", { detail: finding, bubbles: true }));
       }
       if (this.hasAttribute("paused") && this.#cards.size) return;
-      const names = [...feed.agents.keys()].filter((name) => !only || name === only).sort();
+      const trouble = new Map([...feed.agents.keys()].map((name) => [name, 0]));
+      for (const { agent, severity } of feed.findings.filter((each) => each.agent && !each.resolved_at)) {
+        trouble.set(agent, Math.max(trouble.get(agent) ?? 0, TROUBLE[severity]));
+      }
+      const names = [...trouble.keys()].filter((name) => !only || name === only).sort();
+      names.sort((one, other) => trouble.get(other) - trouble.get(one));
       this.#status.textContent = feed.problem || (names.length ? "" : "No agent has reported yet.");
       this.#status.hidden = !this.#status.textContent;
       this.#status.classList.toggle("down", feed.problem.startsWith("Not"));
-      for (const name of names) this.#fill(this.#cards.get(name) ?? this.#add(name, names), feed.agents.get(name));
+      for (const [name, card] of this.#cards) {
+        if (!trouble.has(name) && this.#cards.delete(name)) card.node.remove();
+      }
+      names.forEach((name, index) => {
+        const card = this.#cards.get(name) ?? this.#add(name);
+        if (this.#grid.children[index] !== card.node) this.#grid.insertBefore(card.node, this.#grid.children[index] ?? null);
+        this.#fill(card, feed.agents.get(name) ?? { ...NEVER_SEEN, agent: name });
+      });
     }
 
     #base() {
@@ -233,14 +249,12 @@
       return new URLSearchParams({ project: this.getAttribute("project") ?? "default", ...more });
     }
 
-    // Cards keep their place and their links, so that neither the eye nor the keyboard's focus is lost.
-    #add(name, names) {
+    // A card moves only when trouble comes or goes, and keeps its links, so that the keyboard's focus is not lost.
+    #add(name) {
       const link = make("a", { class: "name", href: `${this.#base()}/agent?${this.#query({ name })}` }, name);
       const [state, rate, unit] = ["state", "rate", "unit"].map((kind) => make("span", { class: kind }));
       const card = { state, rate, unit, plot: make("div"), facts: make("div", { class: "facts" }), list: make("ul") };
       card.node = make("article", {}, make("header", {}, link, state, rate, unit), card.plot, card.facts, card.list);
-      const next = names.slice(names.indexOf(name)).find((each) => this.#cards.has(each));
-      this.#grid.insertBefore(card.node, this.#cards.get(next)?.node ?? null);
       this.#cards.set(name, card);
       return card;
     }
