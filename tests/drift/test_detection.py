@@ -177,3 +177,11 @@ def test_environments_keep_separate_baselines():
         None,
     )
     assert finding.data["signals"][0]["series"].endswith("@prod")
+
+
+def test_a_whole_batch_is_the_baseline_for_the_next():
+    chain = Chain(noise=0.5, pace=0.001)
+    first = chain.runs(150)
+    chain.count += 600_000
+    [finding] = Detector().feed(in_order_of_arrival(first + chain.runs(150, tokens=3)))
+    assert finding.data["signals"][0]["before"] == pytest.approx(400, rel=0.15)

@@ -143,8 +143,10 @@ def test_what_was_learned_before_environments_goes_to_the_first_that_runs():
 def test_a_series_that_was_just_cleared_rests_while_runs_are_many(monkeypatch):
     examined, examine = [], incidents.examine
     monkeypatch.setattr(incidents, "examine", lambda *args: examined.append(args) or examine(*args))
-    runs = sorted(Chain(noise=0.5, pace=0.005).runs(1000), key=lambda run: run.ended_at)
-    assert Detector().feed(runs) == []
+    chain = Chain(noise=0.5)
+    usual, chain.count, chain.pace = chain.runs(200), 4_000_000, 0.005
+    runs = usual + sorted(chain.runs(1000), key=lambda run: run.ended_at)
+    assert not any(finding.data["harm"] for finding in Detector().feed(runs))
     assert 0 < len(examined) < len(runs) / 5
 
 

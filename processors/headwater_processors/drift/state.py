@@ -14,6 +14,9 @@ from headwater_processors.drift.effects import Scale
 from headwater_processors.drift.series import Component, Series
 from headwater_schemas.drift import METRICS, Harm, Metric, RootInput
 
+# A task type learns nothing until it has run for this many times the mean length of its runs.
+_WARM_UP = 3.0
+
 
 class RunMark(Struct, array_like=True, gc=False):
     run_id: str
@@ -34,6 +37,18 @@ class Track(Struct):
     first_routes: list[list[str]] = field(default_factory=list)
     # When each component last had a run, by the stage's clock, and at what count. It is brought up to date daily.
     last_used: dict[str, tuple[float, int]] = field(default_factory=dict)
+    is_warm: bool = True
+    # Until then: when its first run began, and the number and summed length of its runs.
+    began_at: float = 0.0
+    first_runs: int = 0
+    first_seconds: float = 0.0
+
+    def warm_up(self, started_at: float, ended_at: float) -> None:
+        """Of many runs that begin together the short ones end first, so a baseline waits for the long ones too."""
+        self.began_at = min(self.began_at, started_at) if self.first_runs else started_at
+        self.first_runs += 1
+        self.first_seconds += ended_at - started_at
+        self.is_warm = ended_at - self.began_at >= _WARM_UP * self.first_seconds / self.first_runs
 
     def of_kind(self, kind: str) -> Iterator[Component]:
         return (component for component in self.components.values() if component.kind == kind)

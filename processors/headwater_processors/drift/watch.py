@@ -35,7 +35,7 @@ class Watch:
     def observe(self, run: RunSummary, now: float, room: int) -> None:
         """`room` is how many more series the partition may have."""
         project, task_type = self.project, run.task_type or ""
-        track = project.tracks.get(task_type) or Track()
+        track = project.tracks.get(task_type) or Track(is_warm=False)
         is_whole, components = run.outcome != "abandoned", track.components
         rows = measure(run, track.receivers, track.usual_route) if is_whole else abandoned_rows()
         if any(key not in components for key in rows):
@@ -79,8 +79,10 @@ class Watch:
             for change in canaries:
                 incidents.examine_canary(change)
             incidents.review_due()
+        if not track.is_warm:
+            track.warm_up(run.started_at, ended_at)
         for component in measured:
-            if component.count >= component.next_lesson:
+            if component.count >= component.next_lesson and track.is_warm:
                 component.learn(self.context.rules_of(component), self._has_young_incident())
             if component.stored_at is None or not -_DAY <= ended_at - component.stored_at <= _DAY:
                 self._store_baselines(task_type, component, ended_at, now)
@@ -152,7 +154,8 @@ class Watch:
         if agent := track.components.get(component_key("agent", sender)):
             for run in agent.runs:
                 choice.observe(run, [0.0], math.inf)
-            choice.learn(self.context.rules_of(choice))
+            if track.is_warm:
+                choice.learn(self.context.rules_of(choice))
 
     def _note_changes(self, track: Track, run: RunSummary, now: float) -> list[Change]:
         """Returns the canaries that served this run."""

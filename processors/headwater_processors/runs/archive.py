@@ -37,7 +37,8 @@ class Archive(Struct):
     # When each run ended, by its own clock.
     marks: Generations[int, float] = field(default_factory=Generations)
 
-    def put(self, key: str, run: Run, now: float) -> None:
+    def put(self, key: str, run: Run, now: float) -> int:
+        """Returns its size in bytes."""
         shelf = self.ended if run.end else self.unended
         if len(shelf.young) >= KEPT_RUNS or shelf.size >= KEPT_BYTES or now - shelf.since > KEPT_SECONDS:
             shelf.turn_over(now)
@@ -47,6 +48,7 @@ class Archive(Struct):
             if len(self.marks.young) >= KEPT_MARKS or now - self.marks.since > 7 * KEPT_SECONDS:
                 self.marks.turn_over(now)
             self.marks.young[digest(key)] = run.end.ts
+        return len(packed)
 
     def take(self, key: str) -> bytes | None:
         """Remove a run that is still kept whole. `unpack` reads it."""

@@ -9,8 +9,8 @@ from headwater_schemas.run import RunSummary
 
 MAX_SETTING_BYTES: Final = 4096
 MAX_SUMMARY_BYTES: Final = 240_000
-# No run with so few events can be too large.
-_SMALL_EVENTS: Final = 12
+# JSON's escapes, and the names that a route and handoffs repeat, make a summary at most so many times its run's state.
+_MOST_GROWTH: Final = 25
 
 _encode: Final = msgspec.json.Encoder().encode
 
@@ -28,11 +28,10 @@ def bounded_tools(tools: list[str]) -> list[str]:
     return [f"{len(tools)} tools ({xxhash.xxh3_64_hexdigest(_encode(sorted(tools)))})"]
 
 
-def fit(summary: RunSummary) -> None:
+def fit(summary: RunSummary, state_bytes: int) -> None:
     """Halve whatever is largest until the whole fits. The run's own totals stay exact."""
-    if summary.events <= _SMALL_EVENTS:
+    if state_bytes * _MOST_GROWTH <= MAX_SUMMARY_BYTES:
         return
-    earlier, summary.supersedes = summary.supersedes, None
     while len(_encode(summary)) > MAX_SUMMARY_BYTES:
         summary.truncated = True
         parts = (summary.graph, summary.route, summary.handoffs, summary.agents)
@@ -46,7 +45,6 @@ def fit(summary: RunSummary) -> None:
             summary.handoffs = summary.handoffs[: len(summary.handoffs) // 2]
         else:
             _halve_agents(summary)
-    summary.supersedes = earlier
 
 
 def _halve_agents(summary: RunSummary) -> None:

@@ -10,6 +10,7 @@ from headwater_processors.processor import OUTLET_BATCH, Output, Placement, Read
 from headwater_processors.runs import approvals, ending, goals, runaways, waits
 from headwater_processors.runs.archive import unpack
 from headwater_processors.runs.blocks import ADDERS
+from headwater_processors.runs.bounds import fit
 from headwater_processors.runs.checkpointed import RunsState
 from headwater_processors.runs.clocks import TOLERANCE_SECONDS, on_run_clock
 from headwater_processors.runs.folding import fold
@@ -182,6 +183,7 @@ class RunsProcessor:
             return None
         if packed := state.archive.take(key):
             run, earlier = unpack(packed), summarize(unpack(packed))
+            fit(earlier, len(packed))
             run.summary.revision += 1
             run.summary.supersedes = earlier
         elif (ended := state.archive.ended_at(key)) and (event.type != "run_start" or event.ts <= ended):
@@ -277,9 +279,10 @@ class RunsProcessor:
         superseded, summary.supersedes = summary.supersedes, None
         if run.causes:
             self._linger(key, run, at)
-        state.archive.put(key, run, at)
+        size = state.archive.put(key, run, at)
+        fit(complete(run), size)
         summary.supersedes = superseded
-        self._judge.outputs.append(complete(run))
+        self._judge.outputs.append(summary)
 
     def _linger(self, key: str, run: Run, at: float) -> None:
         """Have the run's findings resolve some time after its end."""

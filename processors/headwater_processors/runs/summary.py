@@ -3,7 +3,6 @@
 from msgspec.structs import asdict
 
 from headwater_processors.findings import FindingBook
-from headwater_processors.runs.bounds import fit
 from headwater_processors.runs.figures import add_up
 from headwater_processors.runs.folding import fold
 from headwater_processors.runs.graph import draw
@@ -62,7 +61,6 @@ def complete(run: Run) -> Draft:
     summary.recovered = summary.troubled and summary.outcome == "ok" and not unhandled
     if summary.outcome in ("error", "abandoned"):
         name_failure(run)
-    fit(summary)
     return summary
 
 

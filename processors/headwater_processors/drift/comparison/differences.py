@@ -68,6 +68,10 @@ def differences_between(base: Values, target: Values) -> list[Difference]:
         for key, metric, task_type, estimate in estimates
     ]
     headline = ("success", "score", "wall_ms", "cost_usd")
+    for each in found:
+        if each.kind == "route" and each.metric in ("wall_ms", "cost_usd"):
+            # It is listed beside its mean.
+            each.label = f"typical {each.label}"
     return [
         each
         for each in found
