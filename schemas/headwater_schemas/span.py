@@ -77,6 +77,7 @@ class Span(Record, kw_only=True, omit_defaults=True, gc=False):
     cache_write_1h_tokens: int | None = None
     service_tier: str | None = None
     cache_hit: bool | None = None
+    operation: str | None = None
     reason: str | None = None
     # On a model call, None means that the answer was not seen.
     flags: list[str] | None = None

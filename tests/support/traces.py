@@ -66,14 +66,38 @@ def tool(name, start, end, parent=None, attributes=None, **more):
 
 
 def pairs(attributes):
+    """A list or an object goes as JSON text, as most instrumentations send it."""
     kinds = {str: "stringValue", int: "intValue", float: "doubleValue", bool: "boolValue"}
-    return [{"key": key, "value": {kinds[type(value)]: value}} for key, value in attributes.items()]
+    return [
+        {
+            "key": key,
+            "value": {kinds[type(value)]: value} if type(value) in kinds else {"stringValue": json.dumps(value)},
+        }
+        for key, value in attributes.items()
+    ]
 
 
 def request(*spans, scope="test", resource=None):
     described = {"attributes": pairs({"service.name": "shop"} | (resource or {}))}
     group = {"resource": described, "scopeSpans": [{"scope": {"name": scope}, "spans": list(spans)}]}
     return json.dumps({"resourceSpans": [group]}).encode()
+
+
+def log(name, at, about=None, attributes=None, body=None):
+    """An OTLP/JSON log record, which may name a span."""
+    record = {
+        "eventName": name,
+        "timeUnixNano": str(round((T0 + at) * 1000) * 10**6),
+        "attributes": pairs(attributes or {}),
+    }
+    if body is not None:
+        record["body"] = pairs({"": body})[0]["value"]
+    return record | ({"traceId": about["traceId"], "spanId": about["spanId"]} if about else {})
+
+
+def log_request(*records):
+    group = {"resource": {"attributes": pairs({"service.name": "shop"})}, "scopeLogs": [{"logRecords": list(records)}]}
+    return json.dumps({"resourceLogs": [group]}).encode()
 
 
 def decoded(body):

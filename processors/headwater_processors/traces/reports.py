@@ -63,5 +63,6 @@ def call_fields(call: Span) -> dict[str, Any]:
         "response_id": call.response_id,
         "prompt_version": call.prompt_version,
         "reason": call.reason,
+        "operation": call.operation,
         "flags": call.flags or None,
     }

@@ -72,6 +72,8 @@ def read_model_call(span: Span, raw: RawSpan) -> None:
     if reply.get("status") in ("queued", "in_progress") and not span.output_tokens:
         # A response that runs in the background counts when it is fetched, finished.
         span.kind = "structure"
+    elif span.kind == "usage" and "embed" in f"{span.name} {span.model}".lower():
+        span.operation = "embeddings"
     elif not span.failed and (span.kind == "llm" or span.output_tokens):
         _review(span, raw, request, prompt, read_answer(raw, reply), offered)
 
