@@ -157,15 +157,25 @@ def test_a_prompt_that_differs_by_customer_is_no_change_and_the_version_is_the_t
 
 def test_a_prompt_that_becomes_steady_is_tracked_again():
     chain, detector = Chain(), Detector()
-    [untracked] = detector.feed(personal(chain, 30) + chain.runs(40) + chain.runs(1, prompt="p2"))
+    [untracked] = detector.feed(personal(chain, 30) + chain.runs(40) + chain.runs(12, prompt="p2"))
     assert untracked.resolved_at
     assert [(each.before, each.after) for each in detector.of_type(DriftChange)] == [("p1", "p2")]
 
 
+@pytest.mark.parametrize("one_offs", [1, 2, 8, 20])
+def test_the_one_off_prompts_of_a_restart_are_no_change_and_date_a_real_one(one_offs):
+    chain, detector = Chain(), Detector()
+    for steady in "aaabb":
+        detector.feed([chain.run(prompt=f"{chain.count:016x}") for _ in range(one_offs)])
+        assert detector.feed(chain.runs(100 - one_offs, prompt=steady * 16)) == []
+    changes = [(each.before[0], each.after[0], each.run_id) for each in detector.of_type(DriftChange)]
+    assert [each for each in changes if each[2] != "r1"] == [("a", "b", "r300")]
+
+
 def test_a_quick_second_change_is_recorded_with_its_own_first_run():
     chain, detector = Chain(), Detector()
-    detector.feed(chain.runs(10) + chain.runs(1, prompt="p2") + chain.runs(5, prompt="p3"))
-    assert [(each.after, each.run_id) for each in detector.of_type(DriftChange)] == [("p2", "r10"), ("p3", "r11")]
+    detector.feed(chain.runs(20) + chain.runs(1, prompt="p2") + chain.runs(12, prompt="p3"))
+    assert [(each.after, each.run_id) for each in detector.of_type(DriftChange)] == [("p2", "r20"), ("p3", "r21")]
 
 
 def test_an_agents_own_change_is_nearer_than_the_version():

@@ -1,5 +1,6 @@
 """Changes to an agent's configuration, as its runs show them. Values that serve side by side are one change."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -17,8 +18,11 @@ _MAX_VARIANTS = 6
 VERSION = "version"
 # A value is a setting, and not one run's or one customer's, after so many runs for several callers, or for one.
 _PROVEN_RUNS, _PROVEN_ALONE = 3, 20
+# Among one-off values, since each of several workers may send the same one.
+_PROVEN_IF_ERRATIC = 12
 # A setting that varied is steady again after this many runs with no new value.
 _STEADY_RUNS = 30
+_HASH = re.compile("[0-9a-f]{12,}")
 _MAX_EXCLUDED = 600
 
 Configuration = tuple[str | None, str | None, list[str] | None, dict[str, Any] | None]
@@ -59,10 +63,6 @@ class Variant(Struct, array_like=True):
     # The only user or session that has had it, if the runs say.
     caller: str = ""
 
-    @property
-    def proven(self) -> bool:
-        return self.seen >= (_PROVEN_ALONE if self.caller else _PROVEN_RUNS)
-
     def retired(self, now: int) -> bool:
         """Absent for far longer than its share of the traffic explains."""
         patience = 200.0 if self.seen < 5 else max(20.0, 12 * (self.last - self.first + 1) / self.seen)
@@ -81,8 +81,12 @@ class Setup(Struct):
     # For each setting, the run of its newest change, while the value before that may still be serving.
     following: dict[str, int] = field(default_factory=dict)
     version: str | None = None
-    # New values that count as changes only if they last.
-    pending: dict[str, Change] = field(default_factory=dict)
+    # For each setting, the new values that count as changes only if they last.
+    pending: dict[str, dict[str, Change]] = field(default_factory=dict)
+    # The settings that have had one-off values.
+    erratic: list[str] = field(default_factory=list)
+    # For each setting, the last value that had served long, and the count at which it last did.
+    settled: dict[str, tuple[str, int]] = field(default_factory=dict)
     # The settings that differ from run to run, and the count at which each setting last had a new value.
     varying: list[str] = field(default_factory=list)
     renewed: dict[str, int] = field(default_factory=dict)
@@ -112,27 +116,43 @@ class Setup(Struct):
 
     def _note(self, what: str, text: str, caller: str, here: Change) -> Change | None:
         before, self.current[what] = self.current.get(what), text
+        variants, pending = self.variants.setdefault(what, {}), self.pending.get(what, {})
+        if before is not None and variants[before].seen >= _PROVEN_ALONE:
+            self.settled[what] = before, self.count
         is_new = self._count(what, text, caller)
-        variants = self.variants[what]
-        doubtful = [other for other, variant in variants.items() if other != text and not variant.proven]
+        doubtful = self._doubtful(what, text)
         if self.count - self.renewed.get(what, 0) >= _STEADY_RUNS and (what in self.varying or len(doubtful) > 1):
             self.varying = [other for other in self.varying if other != what]
             while doubtful:
                 del variants[doubtful.pop()]
-        self.settling |= what in self.varying or len(doubtful) > 1 or not variants[text].proven
-        if what in self.varying:
-            self.pending.pop(what, None)
-        elif is_new and before not in (None, text):
-            change = replace(here, what=what, before=before or "", after=text, excluded=[])
-            # No customer's name is ever in a model's.
-            if what == "model" or not doubtful:
-                return change
-            self.pending[what] = change
-        elif what in self.pending and self.pending[what].after == text and variants[text].proven:
-            change = self.pending.pop(what)
-            replaced = change.before not in variants or variants[change.before].last < variants[text].first
-            return change if replaced and len(doubtful) <= 1 else None
+        is_proven = self._is_proven(what, variants[text])
+        self.settling |= what in self.varying or len(doubtful) > 1 or not is_proven
+        self.pending[what] = {each: pending[each] for each in pending if each in variants and what not in self.varying}
+        settled = self.settled.get(what, ("", 0))[0]
+        if what in self.varying or before is None:
+            return None
+        if is_new and text not in (before, settled):
+            if doubtful and what not in self.erratic:
+                self.erratic.append(what)
+            # No customer's name is in a model's. A process hashes its first prompts before it knows their template.
+            if what == "model" or not (what in self.erratic or (what == "prompt" and _HASH.fullmatch(text))):
+                return replace(here, what=what, before=before, after=text, excluded=[])
+            # A release begins with its one-off values.
+            began = pending.get(before, here) if settled else here
+            self.pending[what][text] = replace(began, what=what, before=settled or before, after=text, excluded=[])
+        elif is_proven and (change := self.pending[what].pop(text, None)):
+            left = variants.get(change.before)
+            is_second = left is not None and left.last < variants[text].first
+            is_second = is_second and doubtful in ([], [change.before])
+            return change if change.before == settled or is_second else None
         return None
+
+    def _is_proven(self, what: str, variant: Variant) -> bool:
+        usual = _PROVEN_IF_ERRATIC if what in self.erratic else _PROVEN_RUNS
+        return variant.seen >= (_PROVEN_ALONE if variant.caller else usual)
+
+    def _doubtful(self, what: str, but: str) -> list[str]:
+        return [text for text, each in self.variants[what].items() if text != but and not self._is_proven(what, each)]
 
     def follow(self, change: Change, run: int, started_at: float) -> bool:
         """Put the run just noted on its side of a change. False once only one side is left."""
@@ -147,7 +167,7 @@ class Setup(Struct):
 
     def _count(self, what: str, text: str, caller: str) -> bool:
         """Returns whether the value was not in service."""
-        variants = self.variants.setdefault(what, {})
+        variants = self.variants[what]
         for old in [old for old, variant in variants.items() if variant.retired(self.count)]:
             del variants[old]
         is_new = text not in variants
@@ -159,9 +179,10 @@ class Setup(Struct):
         if is_new:
             self.renewed[what] = self.count
         if len(variants) > _MAX_VARIANTS:
-            del variants[next(iter(variants))]
-            if what not in self.varying:
+            doubtful, served = self._doubtful(what, text), self.settled.get(what, ("", 0))[1]
+            if what not in self.varying and (not doubtful or self.count - served >= _STEADY_RUNS):
                 self.varying.append(what)
+            del variants[(doubtful or list(variants))[0]]
         return is_new
 
 
