@@ -1,6 +1,7 @@
 """Timers that cost nothing until one is due."""
 
 import heapq
+import math
 from collections.abc import Iterator
 
 from msgspec import Struct, field
@@ -29,6 +30,10 @@ class Deadlines(Struct):
     def any_due(self, now: float) -> bool:
         """A cheap first test for a tick. It may be true when `pop_due` then gives nothing."""
         return bool(self.heap) and self.heap[0][0] <= now
+
+    def next_due(self) -> float:
+        """No deadline is earlier than this."""
+        return self.heap[0][0] if self.heap else math.inf
 
     def pop_due(self, now: float) -> Iterator[tuple[float, str]]:
         """Each deadline up to `now`, earliest first, including those that are set meanwhile."""

@@ -183,6 +183,5 @@ _READER_OF_KIND: dict[object, Callable[[Any], Any]] = {
     Name | None: _identifier,
     Text | None: _identifier,
     Count | None: _whole,
-    list[str] | None: _texts,
 }
 _READERS |= {name: reader for name in LATER_FIELDS if (reader := _READER_OF_KIND.get(_FIELD_TYPES[name]))}

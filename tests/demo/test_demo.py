@@ -30,18 +30,19 @@ def test_the_events_are_valid_seeded_and_in_order():
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_first_minute_shows_each_fault_and_no_other(seed):
-    found = analyze(played(55, seed), parse_rules(RULES)).findings
-    assert sorted((each.code, each.agent) for each in found if each.severity != "info" and not each.resolved_at) == [
-        ("agent_drift", "researcher"),
-        ("failure_streak", "mailer"),
-        ("retry_loop", "fact-checker"),
-        ("silent", "indexer"),
-        ("spike", "summarizer"),
-        ("stall", "translator"),
+    told = analyze(played(55, seed), parse_rules(RULES)).incidents
+    assert sorted((each.latest_cause.kind, each.latest_cause.name) for each in told if not each.resolved_at) == [
+        ("agent", "indexer"),
+        ("agent", "mailer"),
+        ("agent", "researcher"),
+        ("agent", "summarizer"),
+        ("agent", "translator"),
+        ("provider", "google"),
+        ("tool", "fetch_page"),
     ]
 
 
-def test_the_command_prints_findings_with_links_that_work_and_stops_cleanly(tmp_path):
+def test_the_command_prints_incidents_with_links_that_work_and_stops_cleanly(tmp_path):
     with serving(tmp_path, "--hours", "2", command="demo") as demo:
         link = wait_for(lambda: re.search(r"ALERT mailer/.*?(http\S+)", demo.process.output(), re.DOTALL))[1]
         assert "keeps failing" in demo.get(link).text

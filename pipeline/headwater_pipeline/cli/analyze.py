@@ -12,7 +12,7 @@ from headwater_pipeline.cli.output import Rejections, print_findings, progress_b
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.engine.topology import DETECTORS
 from headwater_pipeline.files import Progress
-from headwater_pipeline.ingest.inputs import read_inputs
+from headwater_pipeline.ingest.inputs import SpanSurvey, read_inputs
 from headwater_pipeline.rules.file import load_rules
 from headwater_pipeline.terminal import plain
 from headwater_schemas.event import Event
@@ -46,8 +46,9 @@ def run(args: argparse.Namespace) -> int:
     for warning in rules.warnings:
         print(plain(warning), file=sys.stderr)
     analyzer, rejections = Analyzer(rules, _detectors(args.only), align=_Aligner()), Rejections()
+    surveys = {path: SpanSurvey() for path in args.files}
     with progress_bar("Reading", total_size(args.files)) as progress:
-        valid = sum(_read(path, analyzer, rejections, progress) for path in args.files)
+        valid = sum(_read(path, analyzer, rejections, surveys[path], progress) for path in args.files)
     with progress_bar("Analyzing", valid) as progress:
         analysis = analyzer.run(now, progress)
     rejections.print()
@@ -64,17 +65,23 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         _print(analysis, rejections.count, None if args.all else _PRINTED_FINDINGS)
+    for path, survey in surveys.items():
+        if complaint := survey.complaint():
+            if not analysis.totals["events"]:
+                raise CommandError(f"{path}: {complaint}")
+            print(plain(f"{path}: {complaint}"), file=sys.stderr)
     if rejections.count and not valid:
         raise CommandError("no valid event was found")
     return int(any(finding.severity == "alert" for finding in analysis.findings))
 
 
-def _read(path: str, analyzer: Analyzer, rejections: Rejections, progress: Progress) -> int:
+def _read(path: str, analyzer: Analyzer, rejections: Rejections, survey: SpanSurvey, progress: Progress) -> int:
     """Returns how many events or spans were valid."""
     valid = 0
     for events, spans, bad in read_inputs(path, progress):
         analyzer.add_events(events)
         analyzer.add_spans(spans)
+        survey.add(spans)
         rejections.add(path, bad)
         valid += len(events) + len(spans)
     return valid

@@ -19,7 +19,7 @@ from headwater_pipeline.demo.feeding import feed, news
 from headwater_pipeline.terminal import plain
 from headwater_pipeline.web.guard import is_loopback
 from headwater_pipeline.web.services import Services
-from headwater_schemas.finding import Finding
+from headwater_schemas.incident import Incident
 
 _MAX_HOURS = 240
 _FLAG_ONLY = ("home", "rules", "kafka", "clickhouse", "alertmanager", "webhook", "heartbeat_url", "public_url")
@@ -61,13 +61,14 @@ async def _play(args: argparse.Namespace, services: Services) -> None:
     console = Console(highlight=False)
     console.print(Text.assemble("\nOpen ", (f"{url}/", "bold underline")), soft_wrap=True)
     console.print(
-        "A simulated team writes briefings. A release 50 minutes ago is hurting it, and within a minute a mailer will "
-        "fail, a run will loop, a stream will hang, another will run away and an agent will go silent. Ctrl-C stops.\n"
+        "A simulated team writes briefings. A release 50 minutes ago is hurting it. Within a minute a provider will go "
+        "down, a mailer will fail, a run will loop, a stream will hang, another will run away and an agent will go "
+        "silent. Ctrl-C stops.\n"
     )
 
     async def tell() -> None:
-        async for finding in news(services):
-            _print(console, finding, url)
+        async for incident in news(services):
+            _print(console, incident, url)
 
     with suppress(TimeoutError):
         async with asyncio.timeout(args.seconds), asyncio.TaskGroup() as tasks:
@@ -76,14 +77,15 @@ async def _play(args: argparse.Namespace, services: Services) -> None:
     signal.raise_signal(signal.SIGTERM)
 
 
-def _print(console: Console, finding: Finding, url: str) -> None:
-    if finding.resolved_at:
-        console.print(Text.assemble(("ENDED ", "green"), plain(finding.key)), soft_wrap=True)
+def _print(console: Console, incident: Incident, url: str) -> None:
+    if incident.resolved_at:
+        console.print(Text.assemble(("ENDED ", "green"), plain(incident.title)), soft_wrap=True)
         return
-    label = (f"{finding.severity.upper():6}", SEVERITY_STYLES[finding.severity])
-    console.print(Text.assemble(label, (plain(finding.key), "bold")), soft_wrap=True)
-    console.print(Padding(Text(plain(finding.detail)), (0, 0, 0, 6), expand=False))
-    console.print(Text(f"      {url}/findings/{finding.id}", "dim"), soft_wrap=True)
+    label = (f"{incident.severity.upper():6}", SEVERITY_STYLES[incident.severity])
+    console.print(Text.assemble(label, (plain(incident.title), "bold")), soft_wrap=True)
+    text = incident.latest_text.removeprefix(f"{incident.title}. ")
+    console.print(Padding(Text(plain(text)), (0, 0, 0, 6), expand=False))
+    console.print(Text(f"      {url}/incidents/{incident.id}", "dim"), soft_wrap=True)
 
 
 def _seconds(text: str) -> float:

@@ -1,10 +1,14 @@
 """What goes wrong while the demo runs. Each fault mends itself, so that findings are seen to resolve."""
 
+import math
+import random
 from collections.abc import Iterator
 from typing import Any
 
-from headwater_pipeline.demo.script import LARGE, PROJECT, SMALL, Script
+from headwater_pipeline.demo.script import HELPER, LARGE, PROJECT, SMALL, Script
 from headwater_schemas.event import Event, EventType
+
+_HELP_GAP = 2.5
 
 
 def hang(run: Script) -> None:
@@ -34,6 +38,23 @@ def loop(run: Script) -> None:
             run.call("fetch_page", 1.5, "http_403", args_hash=page, attempt=attempt, detail="403 Forbidden")
         step.update(status="error", error_class="max_iterations")
     run.add("run_end", status="error", reason="gave up")
+
+
+def help_desk(rng: random.Random, start: float, end: float) -> Iterator[Event]:
+    """A second service, whose provider goes down a few seconds in, for two minutes."""
+    for beat in range(int((end - start) / _HELP_GAP)):
+        run = Script(rng, start + beat * _HELP_GAP, "question", "v3.0", math.inf, "help-desk")
+        run.add("run_start", "concierge")
+        is_down = 8 < beat * _HELP_GAP < 120
+        with run.turn("concierge", HELPER, "friendly-2") as step:
+            if is_down:
+                for attempt in (1, 2, 3):
+                    run.fail("overloaded", "HTTP 503 The model is overloaded", attempt)
+                step.update(status="error", error_class="overloaded")
+            else:
+                run.think(700, 120)
+        run.add("run_end", status="error" if is_down else "ok")
+        yield from run.events
 
 
 def chores(start: float, end: float, every: float, faulty: bool = False) -> Iterator[Event]:

@@ -8,13 +8,13 @@ from contextlib import suppress
 from headwater_pipeline.demo.script import PROJECT
 from headwater_pipeline.demo.timeline import BAD_LINES, history, live
 from headwater_pipeline.ingest.interface import Unavailable
-from headwater_pipeline.queries.findings import list_findings
+from headwater_pipeline.queries.incidents import list_incidents
 from headwater_pipeline.queries.scope import list_projects
 from headwater_pipeline.store import StoreError
 from headwater_pipeline.web.services import Services
 from headwater_schemas.decoding import BadInput, decode_lines
 from headwater_schemas.event import Event
-from headwater_schemas.finding import Finding, Severity
+from headwater_schemas.incident import Incident
 
 _BATCH = 2000
 _PACE = 0.25
@@ -40,18 +40,16 @@ async def feed(services: Services, hours: float, seed: int) -> None:
         due.append(event)
 
 
-async def news(services: Services) -> AsyncIterator[Finding]:
-    """Each warning or alert as it opens, escalates or resolves."""
-    told: dict[str, tuple[Severity, bool]] = {}
+async def news(services: Services) -> AsyncIterator[Incident]:
+    """Each incident as it opens, escalates or resolves."""
+    told: dict[str, tuple[str, bool]] = {}
     while True:
         with suppress(StoreError):
-            found = await asyncio.to_thread(
-                list_findings, services.store, PROJECT, state="all", min_severity="warn", since=time.time() - 60
-            )
-            states = {finding.id: (finding.severity, finding.resolved_at is None) for finding in found}
-            for finding in found:
-                if told.get(finding.id) != states[finding.id] and (finding.id in told or not finding.resolved_at):
-                    yield finding
+            found = await asyncio.to_thread(list_incidents, services.store, PROJECT, state="all")
+            states = {incident.id: (incident.severity, incident.resolved_at is None) for incident in found}
+            for incident in found:
+                if told.get(incident.id) != states[incident.id] and (incident.id in told or not incident.resolved_at):
+                    yield incident
             told = states
         await asyncio.sleep(1)
 

@@ -1,6 +1,7 @@
 """The pen that simulated runs are written with."""
 
 import random
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from headwater_schemas.event import Event, EventType
 
 PROJECT = "research-desk"
 _CHUNK_SECONDS = 0.5
+_TENANTS = ("gazette", "gazette", "courier", "herald")
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,28 @@ class Model:
 
 LARGE = Model("claude-sonnet-4-5", "anthropic", 85)
 SMALL = Model("gpt-4o-mini", "openai", 120)
+HELPER = Model("gemini-2.5-flash", "google", 180)
 
 
 class Script:
     """One run. Each call adds events and moves `now` on by the time that they took."""
 
-    def __init__(self, rng: random.Random, start: float, task_type: str, version: str, streams_from: float) -> None:
+    def __init__(
+        self,
+        rng: random.Random,
+        start: float,
+        task_type: str,
+        version: str,
+        streams_from: float,
+        service: str = "newsroom",
+    ) -> None:
         self.rng, self.now = rng, start
         self.events: list[Event] = []
         self.run_id = f"{task_type}-{int(start) % 16**5:05x}{rng.getrandbits(12):03x}"
         self._labels: dict[str, Any] = {"run_id": self.run_id, "task_type": task_type, "version": version}
+        reader = zlib.crc32(self.run_id.encode()) % 400
+        self._labels |= {"service": service, "tenant": _TENANTS[reader % len(_TENANTS)], "user_id": f"reader-{reader}"}
+        self._labels["session_id"] = f"reader-{reader}-{int(start) // 3600 % 1000}"
         self._streams_from = streams_from
         self._agent, self._model, self._streaming = "", SMALL, False
         self._span: str | None = None
@@ -89,6 +103,14 @@ class Script:
             duration_ms=round((self.now - began) * 1000),
         )
         return wanted
+
+    def fail(self, error_class: str, detail: str, attempt: int) -> None:
+        """A model call that is refused, and the pause before the next try."""
+        self.now += 0.2
+        model = {"model": self._model.name, "provider": self._model.provider}
+        failure = {"status": "error", "error_class": error_class, "detail": detail, "attempt": attempt}
+        self.add("llm_call", None, span_id=self.digest(), duration_ms=200, **model, **failure)
+        self.pause(0.4 * attempt)
 
     def generate(self, seconds: float, rate_at: Callable[[float], float]) -> None:
         """A stream of tokens, whose rate depends on the seconds since it began."""

@@ -52,6 +52,7 @@ def live(start: float, seed: int = 1) -> Iterator[Event]:
         begin = start + cycle * _CYCLE
         end = begin + _CYCLE
         waiting += faults.chores(begin, end, 2.5, faulty=True)
+        waiting += faults.help_desk(random.Random(f"help {seed} {cycle}"), begin, end)
         for run in _traffic(rng, begin, end, _LIVE_GAP, -math.inf, start):
             waiting += run.events
         for fault, task_type in ((faults.hang, "transcript"), (faults.runaway, "digest"), (faults.loop, "factcheck")):

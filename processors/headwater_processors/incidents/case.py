@@ -131,6 +131,7 @@ class Case(Struct, gc=False):
         incident.latest_cause = self.shared if self.shared and lead.code == "stall" else lead.cause
         incident.title, incident.latest_text, incident.evidence = self._words()
         if not incident.revision:
+            incident.code, incident.key = lead.code, page_key(lead.finding)
             incident.cause, incident.text = incident.latest_cause, incident.latest_text
         findings = [lead.finding.id, *(each for each in incident.findings if each != lead.finding.id)]
         incident.revision, incident.updated_at = incident.revision + 1, max(iso(at), incident.updated_at)
@@ -148,6 +149,7 @@ class Case(Struct, gc=False):
         if self.shared and lead.code == "stall":
             title = f"{listed(agents)} have stalled, all on {self.shared.name}"
         detail = finding.detail if len(finding.detail) <= _MAX_DETAIL else finding.detail[:_MAX_DETAIL] + "…"
+        detail += "" if detail.endswith((".", "…", ")")) else "."
         spread = f"Seen in {self.runs:,} runs, such as {', '.join(self.example_runs)}." if self.runs > 1 else ""
         spread = spread or "".join(f"Run {run}." for run in self.example_runs if run not in detail)
         text = " ".join(filter(None, (f"{title}.", detail, spread, f"First: {checks[0]}" if checks else "")))

@@ -57,7 +57,10 @@ class Clue(Struct, gc=False):
         return 1 if self.is_drift else 2 if self.finding.run_id or self.code in ("stall", "spike", "thrash") else 0
 
     @property
-    def place(self) -> int:
+    def place(self) -> float:
+        if self.is_drift and self.finding.data.get("clear_cause"):
+            # It has walked upstream from the effects.
+            return SIGNALS.index("runs_failing") - 0.5
         return SIGNALS.index(self.code) if self.is_signal else len(SIGNALS) + self.tier
 
     def names(self, *kinds: str) -> set[str]:
@@ -126,9 +129,12 @@ def _explains_run_finding(cause: Clue, other: Clue) -> bool:
     if cause.code == "slow":
         return (is_absence or other.code == "runaway_run") and _share(cause, other, "agent")
     if _is_outage(cause):
-        return _share(cause, other, "agent") or (is_absence and _overlap(cause, other))
+        return _share(cause, other, "agent") or (other.code == "run_abandoned" and _overlap(cause, other))
+    # A warning does not speak for what may become an alert, unless it is about that very agent.
+    is_covered = cause.cause == Cause("agent", other.finding.agent or "") or code_of(other.code).severity != "alert"
     is_soon = other.onset - cause.onset <= _AFTER_A_DRIFT
-    return cause.is_signal and is_soon and code_of(other.code).follows_drift and _share(cause, other, "agent")
+    is_effect = code_of(other.code).follows_drift and _share(cause, other, "agent")
+    return cause.is_signal and is_covered and is_soon and is_effect
 
 
 def _explains_signal(cause: Clue, other: Clue, error: float) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from headwater_processors.incidents import triage
 from headwater_processors.incidents.case import Case
-from headwater_processors.incidents.clues import Clue, clue_of, explains
+from headwater_processors.incidents.clues import SIGNALS, Clue, clue_of, explains
 from headwater_processors.incidents.policy import is_muted, severity_of, shared_cause, urge_of
 from headwater_processors.paging.page import MUTED, data_text, page_key
 from headwater_processors.signals import Signals
@@ -138,6 +138,9 @@ class Desk:
             return
         clue = self._clue(finding)
         if case := self._case_for(clue):
+            if clue.tier == 2 and not loose.is_counted and any(each.code == "failure_mode_rise" for each in case.clues):
+                # Only its rate can tell when the rise is over.
+                self._signals.count(finding, at)
             self._join(case, clue)
             return
         if (until := self._state.restraints.maintenance_end(clue, at)) is not None:
@@ -161,8 +164,11 @@ class Desk:
         restraints = self._state.restraints
         if not restraints.raised:
             return False
-        key = page_key(clue.finding)
-        return restraints.holds_back(clue, sum(page_key(each.finding) == key for each in self._state.loose.values()))
+        loose, key = [each.finding for each in self._state.loose.values()], page_key(clue.finding)
+        if restraints.holds_back(clue, sum(page_key(each) == key for each in loose)):
+            return True
+        signals = [self._clue(each) for each in loose if each.code in SIGNALS and each is not clue.finding]
+        return any(restraints.holds_back(each, 0) and explains(each, clue, self._at) for each in signals)
 
     def _case_for(self, clue: Clue) -> Case | None:
         at = self._at
@@ -207,7 +213,8 @@ class Desk:
             self._add_echo(case, clue)
             return
         lead, rules = case.lead, self._notify(finding)
-        is_entitled = clue.tier <= lead.tier or clue.is_drift or rules.page is not None
+        # Failures have been weighed already, and a drift that follows from them adds nothing.
+        is_entitled = clue.tier <= lead.tier or (clue.is_drift and "failing" not in lead.code) or rules.page is not None
         is_graver = incident.severity == "warn" and severity_of(finding, rules) == "alert" and is_entitled
         case.take(clue, is_graver)
         stalled = list(dict.fromkeys(each.finding.agent or "" for each in case.clues if each.code == "stall"))
@@ -215,16 +222,16 @@ class Desk:
             case.shared = shared_cause(stalled, finding.project, self._signals.scene_of(finding))
         if is_graver:
             incident.severity, incident.alerted_at = "alert", iso(at)
-            triage.speak_again(case, at, "escalated")
-        elif is_worse := triage.is_much_worse(case):
-            triage.speak_again(case, at, "worse")
         if not incident.revision:
             return
+        is_worse = is_graver or triage.is_much_worse(case)
+        if is_worse:
+            triage.speak_again(case, at, "escalated" if is_graver else "worse")
         if case.lead.code != lead.code:
             self._gather(case)
         if case.lead.is_drift and case.lead.scope != lead.scope:
             self._free_unexplained(case)
-        if is_graver or is_worse or at - case.published_at >= _REVISE_SECONDS:
+        if is_worse or at - case.published_at >= _REVISE_SECONDS:
             self._publish(case, at)
         else:
             self._set_timer("revise", incident.id, case.published_at + _REVISE_SECONDS)

@@ -18,7 +18,7 @@ Urge = Literal["now", "soon", "unless_usual", "by_rate", "no"]
 # These may be only the effect of something that another signal is about to name.
 _EFFECTS = frozenset({"dearer", "failure_mode_rise"})
 # An agent whose tools fail in this share of runs will now and then fail three times in a row.
-_OFTEN_FAILING = 0.01
+_OFTEN_FAILING = 0.003
 _FEW_RUNS, _ENOUGH_RUNS = 3, 30
 
 

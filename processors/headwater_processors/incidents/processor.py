@@ -1,5 +1,6 @@
 """The last detector: it watches the signals, takes every other detector's findings, and keeps the incidents."""
 
+import heapq
 from collections.abc import Sequence
 from functools import partial
 
@@ -31,8 +32,9 @@ class State(Struct):
     desks: dict[str, DeskState] = field(default_factory=dict)
     # A key is the kind of timer, a finding's or an incident's id, and the project.
     timers: Deadlines = field(default_factory=Deadlines)
-    # What has come since the last tick, but for activity records, which are taken at once.
-    pending: list[tuple[float, Finding | None, Notice | None]] = field(default_factory=list)
+    # A heap of what waits for the next tick, by time and then by the order in which it came.
+    pending: list[tuple[float, int, Found | Notice]] = field(default_factory=list)
+    received: int = 0
     clock: float = 0.0
     began_at: float = 0.0
 
@@ -58,13 +60,13 @@ class IncidentProcessor:
             at = max(item.arrived, state.clock)
             if isinstance(item, Activity):
                 self._signals.take(item, at)
-                self._collect(at)
+                self._collect()
             elif isinstance(item, Found):
-                state.pending.append((at, item.finding, None))
+                self._queue(at, item)
             elif isinstance(item, DriftChange):
                 self._signals.take_change(item)
             elif item.event.type == "triage":
-                state.pending.append((at, None, item))
+                self._queue(at, item)
             elif item.event.type == "change":
                 self._signals.take_announced_change(item.event)
 
@@ -72,20 +74,17 @@ class IncidentProcessor:
         state = self._state
         if self._is_live and state.clock and now - state.clock > _LEAP_SECONDS:
             self._signals.discount(state.clock, now)
-        self._signals.tick(now)
-        self._collect(state.clock)
-        while state.pending:
-            # The desks see findings and their own timers in one order, however long the tick.
-            pending, state.pending = sorted(state.pending, key=lambda each: each[0]), []
-            for at, finding, notice in pending:
-                self._fire(at)
-                state.clock = max(state.clock, at)
-                if finding and not self._is_inherited(finding):
-                    self._desk(finding.project, state.clock).take(finding)
-                elif notice:
-                    self._desk(notice.project, state.clock).triage(notice.event)
-                self._collect(state.clock)
-        self._fire(now)
+        # Findings, silences and the desks' timers come in one order, however long the tick.
+        while True:
+            due = min(state.timers.next_due(), state.signals.silences.next_due())
+            if state.pending and state.pending[0][0] <= due:
+                self._hand_over(*heapq.heappop(state.pending))
+            elif due <= now:
+                self._signals.tick(due)
+                self._fire(due)
+            else:
+                break
+            self._collect()
         state.clock, state.began_at = max(state.clock, now), state.began_at or now
 
     def finish(self, now: float) -> None:
@@ -104,6 +103,17 @@ class IncidentProcessor:
         self._state = unpack_state(FORMAT, snapshot, State)
         self._signals = Signals(self._state.signals)
 
+    def _queue(self, at: float, item: Found | Notice) -> None:
+        self._state.received += 1
+        heapq.heappush(self._state.pending, (at, self._state.received, item))
+
+    def _hand_over(self, at: float, number: int, item: Found | Notice) -> None:
+        at = self._state.clock = max(self._state.clock, at)
+        if isinstance(item, Notice):
+            self._desk(item.project, at).triage(item.event)
+        elif not self._is_inherited(item.finding):
+            self._desk(item.project, at).take(item.finding)
+
     def _is_inherited(self, finding: Finding) -> bool:
         """It opened under a release without incidents, and the notifier sees it to its end."""
         desk = self._state.desks.get(finding.project)
@@ -111,13 +121,13 @@ class IncidentProcessor:
         began_at = self._state.began_at or self._state.clock
         return finding.revision > 1 and not is_known and parse_time(finding.opened_at) <= began_at
 
-    def _collect(self, at: float) -> None:
+    def _collect(self) -> None:
         """The signals' findings go out, and also to the desks."""
         book = self._state.signals.book
         if book.outbox:
-            for finding in book.drain():
-                self._outputs.append(finding)
-                self._state.pending.append((max(at, parse_time(finding.updated_at)), finding, None))
+            for found in map(Found.of, book.drain()):
+                self._outputs.append(found.finding)
+                self._queue(found.arrived, found)
 
     def _fire(self, now: float) -> None:
         state = self._state
@@ -126,7 +136,6 @@ class IncidentProcessor:
                 kind, name, project = key.split("\0", 2)
                 state.clock = max(state.clock, at)
                 self._desk(project, state.clock).wake(kind, name)
-                self._collect(state.clock)
                 desk = state.desks[project]
                 if not (desk.cases or desk.loose or desk.restraints.raised or desk.restraints.windows):
                     del state.desks[project]

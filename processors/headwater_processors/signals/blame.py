@@ -3,6 +3,8 @@
 That part has the most evidence. A larger one is diluted by what is well in it, and a smaller one leaves harm out.
 """
 
+import math
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ _NEAR_TOTAL = 0.9
 # A near-total failure need not last as long as a milder one.
 _BRIEF_SECONDS = 10.0
 _LITTLE_HISTORY = 30
+_UNREACHABLE = re.compile(r"connect|refused|time[d ]*out|unavailable|unauthori|forbidden|\b(40[13]|5\d\d)\b", re.I)
 
 
 class Verdict(NamedTuple):
@@ -58,7 +61,10 @@ def _estimate(measure: Measure, part: Part, rise: Rise) -> Estimate:
         return estimate
     whole = rise.lately(0.0, 0.0)
     whole.at, runs = rise.steps[0].at, rise.harm.runs
-    needed = 10 if "tool" in measure.causes or measure.code == "runs_failing" else 5
+    error = rise.harm.error() or ""
+    is_plain = "provider" in measure.causes or _UNREACHABLE.search(error)
+    # Some tools mostly answer that they found nothing. One that gives no reason may be such a tool.
+    needed = 5 if is_plain else 10 if " " in error or "tool" not in measure.causes else math.inf
     is_refused = rise.harm.refused >= _SEVERAL_RUNS and runs >= _SEVERAL_RUNS and whole.now >= 0.3
     if is_refused or (runs >= needed and whole.now >= _NEAR_TOTAL):
         return Estimate(max(estimate.evidence, ENOUGH + 3 * (runs * min(1.0, whole.now) - 1)), whole, estimate.history)

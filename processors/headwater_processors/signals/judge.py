@@ -96,8 +96,12 @@ class Judge:
         for flag in counts.flags or ():
             if (cell.kind, f"flag:{flag}") not in scene.signals and len(scene.signals) < MAX_SIGNALS:
                 flags.append(self._begin_flag(cell.kind, f"flag:{flag}"))
-        if counts.runs or counts.failed or counts.failed_runs:
-            values.append(("failed", [counts.runs, counts.failed]))
+        # A model fails by the call, so a service whose runs make many is hit more, but no harder than any other.
+        tries = counts.calls - counts.failed_calls + counts.failed if cell.kind == "model" else counts.runs
+        if cell.kind != "turn" and (tries or counts.failed or counts.failed_runs):
+            values.append(("failed", [tries, counts.failed]))
+        if counts.runs and cell.kind != "run":
+            values.append(("runs", [counts.runs, 0]))
         for kind, what in flags:
             flagged = counts.flags.get(what[5:], 0) if counts.flags else 0
             if kind == cell.kind and (counts.runs or flagged):
@@ -114,8 +118,8 @@ class Judge:
     ) -> None:
         scene, cell = self._scene, counts.cell
         signal = scene.signals.get((cell.kind, what)) or scene.signals.setdefault((cell.kind, what), Signal())
-        # A failed turn is judged with its run. Here turns are only counted, for their flags to start from.
-        if is_historic or (cell.kind, what) == ("turn", "failed"):
+        # Runs are only counted, for a new flag to start from.
+        if is_historic or what == "runs":
             baseline = signal.baseline(cell, self._at)[1]
             baseline.learn(sums, self._at)
             baseline.seen_at = self._at
@@ -132,7 +136,7 @@ class Judge:
     def _begin_flag(self, kind: str, what: str) -> tuple[str, str]:
         """Every run so far was without it."""
         signal = self._scene.signals[kind, what] = Signal()
-        for key, known in self._scene.signals.get((kind, "failed"), Signal()).baselines.items():
+        for key, known in self._scene.signals.get((kind, "runs"), Signal()).baselines.items():
             signal.baselines[key] = type(known)(known.since, [known.sums[0], *[0.0] * 5], seen_at=known.seen_at)
         return kind, what
 
@@ -160,7 +164,7 @@ class Judge:
     def _report(self, names: tuple[str, str], signal: Signal, trouble: Trouble) -> None:
         trouble.told_at = self._at
         report = report_of(measure_of(*names), *names, signal, trouble, self._at)
-        report.change = self._scene.changes.before(report.onset, report.scope, self._scene.run_gap())
+        report.change = self._scene.change_before(report.onset, report.scope)
         if report.cause.kind == "tool" and report.change is None:
             # Its only caller would fit as well, had anything about that changed.
             report.evidence.candidates = [each for each in report.evidence.candidates if each.kind != "agent"]

@@ -77,10 +77,10 @@ _OF_ANSWERS = {"agent": 3.0, "version": 1.5, "model": 1.0, "service": 0.5, "prov
 _OF_RUNS = {"agent": 1.5, "version": 1.0, "service": 0.5, "project": 0.0}
 _TENANT = {"tenant": -1.0}
 _FLAG = Measure("flag_rise", "warn", True, 0.1, 30, _OF_ANSWERS)
-_SLOW = Measure("slow", "warn", False, math.log(1.85), 60, _OF_MODELS, spread=0.3, clip=1.4)
+_SLOW = Measure("slow", "warn", False, math.log(1.85), 60, _OF_MODELS | {"agent": 1.0}, spread=0.3, clip=1.4)
 # By the kind of cell and what is measured of it.
 MEASURES = {
-    ("model", "failed"): Measure("calls_failing", "alert", True, 0.05, 25, _OF_MODELS | _TENANT),
+    ("model", "failed"): Measure("calls_failing", "alert", True, 0.04, 25, _OF_MODELS | _TENANT),
     # Tools fail in ordinary work, as when a customer is not found.
     ("tool", "failed"): Measure("calls_failing", "alert", True, 0.2, 25, _OF_TOOLS | _TENANT),
     ("run", "failed"): Measure("runs_failing", "alert", True, 0.05, 25, _OF_RUNS | _TENANT),

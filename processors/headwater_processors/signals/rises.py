@@ -8,6 +8,7 @@ from headwater_processors.signals.harm import Harm
 from headwater_processors.signals.measures import Measure
 
 _MAX_STEPS = 48
+_LATELY = 30.0
 # A high score would take long to fall after a blip.
 _MAX_SCORE = 40.0
 
@@ -30,6 +31,12 @@ class Sums(Struct, array_like=True, gc=False):
         self.variance += other.variance
         self.calls += other.calls
         self.failed_calls += other.failed_calls
+
+    def follow(self, other: "Sums") -> None:
+        """Add it, and forget all but about the last thirty observations."""
+        kept = _LATELY / (_LATELY + other.runs)
+        self.at, self.runs = other.at, self.runs * kept + other.runs
+        self.seen, self.expected = self.seen * kept + other.seen, self.expected * kept + other.expected
 
     def copy(self) -> "Sums":
         return Sums(self.at, self.runs, self.seen, self.expected, self.variance, self.calls, self.failed_calls)

@@ -65,6 +65,13 @@ class Scene(Struct, gc=False):
                     self._note_new(agent.models, cell.name, "model", [f"agent:{cell.agent}"], at, agent.calls >= 20)
                 agent.provider, agent.calls = cell.provider, agent.calls + runs
 
+    def change_before(self, onset: float, scope: list[str]) -> Change | None:
+        """Of what is hurt, else of another agent in its services, which may be upstream."""
+        services = [label.removeprefix("service:") for label in scope if label.startswith("service:")] or [""]
+        beside = [f"agent:{name}" for service in services for name in self.agents_of(service)]
+        own, other = (self.changes.before(onset, each, self.run_gap()) for each in (scope, beside))
+        return other if own is None or (own.what == "version" and other and other.what != "version") else own
+
     def agent(self, name: str) -> Agent | None:
         if name not in self.agents and len(self.agents) < _MAX_NAMES:
             self.agents[name] = Agent()

@@ -68,8 +68,10 @@ class Scores(Struct, gc=False):
         for place in range(len(grades) - 1, 0, -1):
             grade = grades[place]
             after = after.plus(grade)
-            if newest - grade.ran_at >= _LASTING and after.total < (whole.mean - 0.01) * after.scores:
-                is_change = any(grades[place - 1].ran_at < at <= grade.ran_at for at in change_times)
+            if newest - grade.ran_at < _LASTING or after.mean >= whole.mean - 0.01:
+                continue
+            is_change = any(grades[place - 1].ran_at < at <= grade.ran_at for at in change_times)
+            if is_change or grade.total < whole.mean * grade.count:
                 evidence = _evidence(whole.minus(after), after) - (_ENOUGH_AT_A_CHANGE if is_change else _ENOUGH)
                 if evidence >= 0:
                     found.append((evidence, Fall(grade.ran_at, "", whole.minus(after).mean)))
@@ -79,7 +81,7 @@ class Scores(Struct, gc=False):
                 others = whole.minus(sum_of(own))
                 # It is the nearer cause, so it wins a tie with the time at which it came.
                 if (evidence := _evidence(others, sum_of(own)) - _ENOUGH_AT_A_CHANGE) >= 0:
-                    found.append((evidence + 3.0, Fall(own[0].ran_at, version, others.mean)))
+                    found.append((1.2 * evidence + 3.0, Fall(own[0].ran_at, version, others.mean)))
         return max(found, key=lambda each: each[0])[1] if found else None
 
     def fallen(self, fall: Fall) -> list[Grade]:

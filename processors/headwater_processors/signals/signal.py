@@ -26,7 +26,6 @@ _MISSED = 15
 _UNUSED_SECONDS = 300.0
 # Providers keep a prompt's prefix for about this long, so a call after a lull misses the cache by nature.
 _CACHE_SECONDS = 300.0
-_LATELY = 30.0
 
 
 class Trouble(Struct, gc=False):
@@ -34,7 +33,9 @@ class Trouble(Struct, gc=False):
 
     part: Part
     rivals: list[Part]
+    # Since its onset, and lately.
     sums: Sums
+    latest: Sums
     harm: Harm
     has_history: bool
     seen_at: float
@@ -100,7 +101,16 @@ class Signal(Struct, gc=False):
             if part[0] == "project" or label in self.rises[other].harm.labels:
                 del self.rises[other]
         trouble = Trouble(
-            part, verdict.rivals, sums, rise.harm, history >= 5, at, self.observed, self.observed, sums.runs
+            part,
+            verdict.rivals,
+            sums,
+            sums.copy(),
+            rise.harm,
+            history >= 5,
+            at,
+            self.observed,
+            self.observed,
+            sums.runs,
         )
         if len(self.troubles) < MAX_TROUBLES:
             self.troubles[part] = trouble
@@ -219,9 +229,7 @@ class Signal(Struct, gc=False):
                 del self.latest[min(self.latest, key=lambda each: self.latest[each].at)]
             self.latest[part] = sums.copy()
             return
-        kept = _LATELY / (_LATELY + sums.runs)
-        latest.at, latest.runs = sums.at, latest.runs * kept + sums.runs
-        latest.seen, latest.expected = latest.seen * kept + sums.seen, latest.expected * kept + sums.expected
+        latest.follow(sums)
 
     def _let_go(self, part: Part, at: float) -> None:
         for key, values in self.rises.pop(part).unlearned.items():
@@ -238,6 +246,7 @@ class Signal(Struct, gc=False):
         _add_harm(measure, trouble.harm, what, counts, sums)
         calm = trouble.calm = trouble.calm or Sums(sums.at)
         calm.add(sums)
+        trouble.latest.follow(sums)
         has_relapsed = sums.at - calm.at >= _RECOVERED_SECONDS and calm.now - calm.usual >= measure.least
         if trouble.recovery <= 0 or has_relapsed:
             trouble.sums.add(calm)

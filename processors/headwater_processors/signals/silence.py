@@ -5,7 +5,7 @@ from statistics import fmean, median
 
 from msgspec import Struct, field
 
-from headwater_processors.signals.recurrence import DAY, WEEK, days_since, is_weekend
+from headwater_processors.signals.recurrence import DAY, SLACK, WEEK, days_since, is_weekend
 from headwater_schemas.activity import Pulse
 
 # The evidence, in nats, that a silence needs. Gaps are far from independent, so this is more than other signals'.
@@ -133,13 +133,14 @@ class Source(Struct, gc=False):
             length = spell.end - spell.start
             # A weekend is expected a week later, and not on each night between.
             if (length >= _NIGHT or len(alike) > 1) and (length < DAY or days == 7):
-                until = max(until, spell.end + days * DAY + limit + min(length / 2, 4500.0))
+                until = max(until, spell.end + days * DAY + limit + min(length / 2, SLACK))
         while until and not knows_week and is_weekend(until):
             until += DAY
         if len(earlier) >= 2:
             first, second = earlier[-2:]
             if abs((began - second.start) / (second.start - first.start) - 1) <= 0.15:
-                until = max(until, began + 1.25 * max(first.end - first.start, second.end - second.start) + limit)
+                length = max(first.end - first.start, second.end - second.start)
+                until = max(until, began + length + limit + min(length / 4, SLACK))
         return until
 
     def _start(self, at: float) -> None:

@@ -69,7 +69,7 @@ def score_report(scene: Scene, key: tuple[str, str, str], scores: Scores, fall: 
     cause, hurt, scope = _members(scene, service, agent)
     fallen = scores.fallen(fall)
     now = sum_of(fallen)
-    change = scene.changes.before(fall.onset, scope, scene.run_gap())
+    change = scene.change_before(fall.onset, scope)
     if change and change.scope and change.scope[-1].startswith("agent:") and change.what in ("model", "prompt", "tool"):
         cause = Cause("agent", change.scope[-1].removeprefix("agent:"))
     elif fall.version:
@@ -150,6 +150,6 @@ def mode_report(scene: Scene, key: tuple[str, str, str], mode: Mode, runs: float
         scope,
         evidence,
         code,
-        scene.changes.before(mode.onset[1], scope, scene.run_gap()),
+        scene.change_before(mode.onset[1], scope),
         list(known.checks),
     )

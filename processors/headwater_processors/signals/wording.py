@@ -46,7 +46,8 @@ def report_of(measure: Measure, kind: str, what: str, signal: Signal, trouble: T
     ]
     evidence.candidates = [] if user else _candidates(trouble)
     since = f"since {clock(sums.at, at)}"
-    level = sums.now - sums.usual if measure.is_share or what == "uncached" else math.expm1(sums.now - sums.usual)
+    excess = max(sums.now - sums.usual, trouble.latest.now - trouble.latest.usual)
+    level = excess if measure.is_share or what == "uncached" else math.expm1(excess)
     report = Report(
         measure.code,
         "warn" if user else measure.severity,
@@ -138,7 +139,7 @@ def _shown(what: str, value: float) -> float:
 
 def _reading(measure: Measure, what: str, cause: Cause, sums: Sums, has_history: bool = True) -> Reading:
     named: dict[str, tuple[str, Unit]] = {
-        "failed": ("runs with a failure", "share"),
+        "failed": ("failures", "share"),
         "time": ("time a call", "seconds"),
         "uncached": ("input read from cache", "share"),
         "cost": ("cost a run", "usd"),
