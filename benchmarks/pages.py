@@ -3,6 +3,9 @@
 The larger store has a hundred times the traffic over the same 38 hours, so every default range covers a hundred times
 the runs. Copies get random run ids, which scatters them through the sort order. Hourly totals and baselines are not
 copied, since their number does not depend on traffic.
+
+Cost is added up from the calls themselves, so its time grows with the calls in its range. Those pages are held to
+3 times the time of `/api/totals` on the same store.
 """
 
 import argparse
@@ -94,7 +97,9 @@ def seed(store: Store) -> dict[str, str]:
         "user": "/user?id=user-100",
         "search": "/search?q=user-100",
         "search, no match": "/search?q=nobody",
+        "totals": "/api/totals",
         "cost": "/costs",
+        "cost, last hour": "/costs?range=1h",
         "cost, by tenant": "/costs?by=tenant",
         "cost, by user": "/costs?by=user_id",
         "agent": "/agent?name=researcher",
@@ -148,7 +153,8 @@ def main() -> int:
     print(f"{'page':18}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
     for name in pages:
         print(f"{name:18}{small[name]:10.0f}{large[name]:10.0f}{large[name] / small[name]:7.1f}")
-    return int(any(large[name] > LIMIT * small[name] for name in pages))
+    bases = {name: large["totals"] if name.startswith(("cost", "totals")) else small[name] for name in pages}
+    return int(any(large[name] > LIMIT * bases[name] for name in pages))
 
 
 if __name__ == "__main__":

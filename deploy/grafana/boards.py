@@ -4,6 +4,8 @@ from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DashboardLinkType, VariableHide
 
 from deploy.grafana.panels import Panel, choice, chosen, graph, number, sql_graph, sql_table
+from headwater_pipeline.queries.costs import DIMENSIONS
+from headwater_pipeline.queries.incidents import NOTIFYING
 
 PROJECT = f"project = {chosen('project')}"
 AGENT = f"{PROJECT} AND agent = {chosen('agent')}"
@@ -12,6 +14,7 @@ CALLS = f"events WHERE {PROJECT} AND type = 'llm_call'"
 HANDOFF = "concat(sender, ' → ', receiver)"
 
 FINDING_LINK = {"id": "${headwater:raw}/findings/${__value.raw}"}
+INCIDENT_LINK = {"id": "${headwater:raw}/incidents/${__value.raw}"}
 AGENT_LINK = {
     "agent": "/d/headwater-agent?${project:queryparam}&var-agent=${__value.raw:percentencode}&${__url_time_range}"
 }
@@ -55,6 +58,48 @@ def _findings(title: str, where: str) -> Panel:
     )
 
 
+def _incidents(title: str, where: str) -> Panel:
+    return sql_table(
+        title,
+        f"""SELECT severity, state, concat(latest_cause.kind, ' ', latest_cause.name) AS cause, latest_text AS text,
+        opened_at, resolved_at, id FROM incidents WHERE {PROJECT} AND {where}
+        ORDER BY resolved_at IS NOT NULL, severity != 'alert', opened_at DESC LIMIT 200""",
+        links=INCIDENT_LINK,
+    )
+
+
+def incidents() -> dashboard.Dashboard:
+    def open_incidents(severity: str) -> str:
+        labels = f'project="$project", severity="{severity}"'
+        return f"sum({_gauge('incidents_open', labels)}) or 0 * max(headwater_findings_open_by_severity)"
+
+    def rate(metric: str, kind: str, by: str = "name", more: str = "") -> str:
+        return f'sum by ({by}) (rate(headwater_{metric}{{project="$project", kind="{kind}"{more}}}[$__rate_interval]))'
+
+    told = f"arrayCount(line -> JSONExtractString(line, 'action') IN {NOTIFYING}, JSONExtractArrayRaw(history))"
+    panels = [
+        number("Open alerts", open_incidents("alert"), red_from=1),
+        number("Open warnings", open_incidents("warn")),
+        sql_table(
+            "Notifications, and how many were false",
+            f"""SELECT count() AS incidents, sum({told}) AS sent, sumIf({told}, state = 'false_alarm') AS false_alarms
+            FROM incidents WHERE {PROJECT} AND $__timeFilter(opened_at)""",
+            12,
+            height=4,
+        ),
+        _incidents("Incidents", "(resolved_at IS NULL OR resolved_at >= $__fromTime)"),
+    ]
+    for kind in ("provider", "model", "tool"):
+        calls, failed = rate("calls_total", kind), rate("calls_total", kind, more=', status="error"')
+        slow = f"histogram_quantile(0.95, {rate('call_seconds_bucket', kind, 'name, le')})"
+        panels += [
+            graph(f"Calls by {kind}", "cps", {"{{name}}": calls}, 8),
+            graph(f"Failed calls by {kind}", "percentunit", {"{{name}}": f"{failed} / {calls}"}, 8),
+            graph(f"Time of a call by {kind}, p95", "s", {"{{name}}": slow}, 8),
+        ]
+    return _board("incidents", "incidents", panels, _project())
+
+
 def fleet() -> dashboard.Dashboard:
     def open_findings(severity: str) -> str:
         labels = f'project="$project", severity="{severity}"'
@@ -68,7 +113,8 @@ def fleet() -> dashboard.Dashboard:
         number("Open warnings", open_findings("warn")),
         number("Recent runs", f"sum({runs})"),
         number("Recent success", f"sum({_gauge('recent_task_success_ratio')} * {runs}) / sum({runs})", "percentunit"),
-        _findings("Needs attention", f"{PROJECT} AND resolved_at IS NULL AND NOT historic"),
+        _incidents("Open incidents", "resolved_at IS NULL"),
+        _findings("Open findings, most severe first", f"{PROJECT} AND resolved_at IS NULL AND NOT historic"),
         sql_table("Agents", agents, 12, AGENT_LINK),
         graph("Health of the ten worst agents", "short", {"{{agent}}": f"bottomk(10, {_gauge('agent_health')})"}),
         sql_graph("Runs by outcome", "short", "outcome AS series, count() AS runs", ENDED, "filed_at"),
@@ -165,7 +211,17 @@ def drift() -> dashboard.Dashboard:
 
 def cost() -> dashboard.Dashboard:
     tokens = "sum(input_tokens) AS input, sum(cached_tokens) AS `cached input`, sum(output_tokens) AS output"
+    pairs = ", ".join(f"'{name}', toString({name})" for name in DIMENSIONS)
+    label = f"map({pairs})[{chosen('label')}]"
+    is_now = "ts >= $__fromTime"
     panels = [
+        sql_table(
+            "Cost by $label, against the period before",
+            f"""SELECT {label} AS name, round(sumIf(cost_usd, {is_now}), 4) AS usd,
+            round(sumIf(cost_usd, NOT {is_now}), 4) AS usd_before, countIf({is_now}) AS calls,
+            countIf({is_now} AND cost_usd IS NULL) AS without_a_price FROM costs WHERE {PROJECT} AND ts <= $__toTime
+            AND ts >= $__fromTime - ($__toTime - $__fromTime) GROUP BY name ORDER BY usd DESC LIMIT 200""",
+        ),
         sql_graph("Cost by agent", "currencyUSD", "agent AS series, sum(cost_usd) AS cost", CALLS),
         sql_graph("Cost by model", "currencyUSD", "model AS series, sum(cost_usd) AS cost", CALLS),
         sql_graph("Cost of a run", "currencyUSD", "task_type AS series, avg(cost_usd) AS cost", ENDED, "filed_at"),
@@ -185,7 +241,8 @@ def cost() -> dashboard.Dashboard:
             12,
         ),
     ]
-    return _board("cost", "cost", panels, _project())
+    labels = choice("label", f"SELECT arrayJoin({list(DIMENSIONS)}) AS label")
+    return _board("cost", "cost", panels, _project(), labels)
 
 
 def pipeline() -> dashboard.Dashboard:
@@ -221,4 +278,4 @@ def pipeline() -> dashboard.Dashboard:
 
 
 def every() -> dict[str, dashboard.Dashboard]:
-    return {board.__name__: board() for board in (fleet, agent, drift, cost, pipeline)}
+    return {board.__name__: board() for board in (incidents, fleet, agent, drift, cost, pipeline)}

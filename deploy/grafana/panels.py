@@ -59,13 +59,13 @@ def number(title: str, expression: str, unit: str = "short", red_from: float | N
     )
 
 
-def graph(title: str, unit: str, series: dict[str, str]) -> Panel:
+def graph(title: str, unit: str, series: dict[str, str], span: int = 12) -> Panel:
     """`series` maps a legend to its PromQL."""
     targets = [
         promql(expression, chr(ord("A") + position)).legend_format(legend).range()
         for position, (legend, expression) in enumerate(series.items())
     ]
-    return _timeseries(title, unit).datasource(PROMETHEUS).targets([*targets])
+    return _timeseries(title, unit).datasource(PROMETHEUS).targets([*targets]).span(span)
 
 
 def sql_graph(title: str, unit: str, columns: str, source: str, time: str = "ts") -> Panel:
@@ -77,9 +77,9 @@ def sql_graph(title: str, unit: str, columns: str, source: str, time: str = "ts"
     return panel.with_target(Sql(sql + "GROUP BY ALL ORDER BY time"))
 
 
-def sql_table(title: str, sql: str, span: int = 24, links: dict[str, str] | None = None) -> Panel:
+def sql_table(title: str, sql: str, span: int = 24, links: dict[str, str] | None = None, height: int = 8) -> Panel:
     """`links` maps a column to the URL that its cells open."""
-    panel = table.Panel().title(title).datasource(CLICKHOUSE).with_target(Sql(sql, "table")).span(span).height(8)
+    panel = table.Panel().title(title).datasource(CLICKHOUSE).with_target(Sql(sql, "table")).span(span).height(height)
     for column, url in (links or {}).items():
         panel.override_by_name(column, [models.DynamicConfigValue("links", [{"title": "Open", "url": url}])])
     return panel

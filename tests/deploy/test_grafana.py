@@ -22,7 +22,7 @@ BOARDS = [json.loads(path.read_text()) for path in sorted(GRAFANA.glob("dashboar
 TARGETS = [target for board in BOARDS for panel in board["panels"] for target in panel["targets"]]
 TARGETS += [rule["data"][0]["model"] for rule in ALERTS["rules"]]
 CHOICES = [each for board in BOARDS for each in board["templating"]["list"] if each["type"] == "query"]
-VALUES = {"project": PROJECT, "agent": "researcher", "metric": "output_tokens"}
+VALUES = {"project": PROJECT, "agent": "researcher", "metric": "output_tokens", "label": "tenant"}
 
 # In a process of its own, since one process can have only one chDB directory open.
 ASK_THE_STORE = """
@@ -40,7 +40,7 @@ def expand_sql(sql, values=VALUES):
     sql = re.sub(r"\$__timeFilter\((\w+)\)", rf"\1 >= {start} AND \1 <= {stop}", sql)
     sql = re.sub(r"\$__timeInterval\((\w+)\)", r"toStartOfInterval(toDateTime(\1), INTERVAL 60 second)", sql)
     sql = re.sub(r"\$\{(\w+):percentencode}", lambda found: quote(values[found[1]], safe=""), sql)
-    return sql.replace("$__fromTime", start)
+    return sql.replace("$__fromTime", start).replace("$__toTime", stop)
 
 
 def expand_promql(expression):
@@ -92,6 +92,7 @@ def demo(kafka, tmp_path_factory):
             unanswered = {each for each in unanswered if not promql(url, each)}
             time.sleep(1)
         wait_for(lambda: "_drift" in serve.get("/api/findings").text, what="the drift")
+        wait_for(lambda: serve.get("/api/incidents").json()["incidents"], what="an incident")
     return unanswered, home
 
 

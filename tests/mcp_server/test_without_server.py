@@ -55,8 +55,7 @@ def test_every_tool_is_read_only_described_and_needs_no_argument(assistant):
 
 def test_the_other_tools_say_how_to_get_a_server(assistant):
     for name in {tool.name for tool in assistant.tools()} - {"pulse_status"}:
-        needed = {"get_user": {"user_id": 7}, "get_conversation": {"session_id": "s"}}.get(name, {})
-        assert "Start `headwater serve`" in assistant.error(name, **needed)
+        assert "Start `headwater serve`" in assistant.error(name)
 
 
 @pytest.mark.parametrize(

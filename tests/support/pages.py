@@ -38,8 +38,8 @@ TABS = (
 def outputs_of(events, rules=RULES):
     """Everything that the pipeline would store for these events, ready for `Store.insert_outputs`."""
     records = []
-    findings = analyze(events, parse_rules(rules), on_record=records.append).findings
-    return [*stored(events), *records, *findings]
+    report = analyze(events, parse_rules(rules), on_record=records.append)
+    return [*stored(events), *records, *report.findings, *report.incidents]
 
 
 def chat(session, user, turns, began, **labels):

@@ -11,17 +11,16 @@ from urllib.parse import urlencode
 
 import pytest
 from msgspec.json import Encoder
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from headwater_pipeline.demo import PROJECT, history
 from headwater_schemas.event import Event
-from tests.support.monitoring import Receiver, program
+from tests.support.monitoring import Receiver
 from tests.support.pages import MARKUP, TABS, chat, with_markup
 from tests.support.processes import free_port, serving, wait_for
 
 pytestmark = pytest.mark.servers
 
-FLAGS = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 # Tabs and table cells that are past the edge of the screen or of their own frame.
 OFF_SCREEN = """[...document.querySelectorAll('.tabs a, tbody tr > *')].filter((each) => each.checkVisibility()
     && each.getBoundingClientRect().right > each.closest('.scroll, .tabs').getBoundingClientRect().right + 1
@@ -55,14 +54,6 @@ def server(tmp_path_factory, other_site):
         yield server
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=60_000)
-        yield playwright.chromium.launch(executable_path=path, args=[f"--{flag}" for flag in FLAGS.split()])
-
-
 @pytest.fixture
 def page(browser, server, other_site):
     page = browser.new_page(base_url=server.url, viewport={"width": 1400, "height": 900})
@@ -87,6 +78,13 @@ def drift(server, project):
     return next(iter(server.get("/api/findings", params=asked).json().get("findings", [])), None)
 
 
+def link_to(server, incident):
+    """As a notification gave it."""
+    return next(
+        iter(re.findall(rf"http://[\w.:]+/incidents/{incident['id']}", json.dumps(server.pager.bodies()))), None
+    )
+
+
 def start_loop(server, agent):
     call = {"type": "tool_call", "tool": "fetch", "args_hash": "same", "status": "error", "run_id": f"run of {agent}"}
     send(server, [Event(ts=time.time(), project=PROJECT, agent=agent, **call) for _ in range(3)])
@@ -94,10 +92,15 @@ def start_loop(server, agent):
 
 def test_from_an_alert_to_the_root_cause_and_a_run(page, server):
     def paged():
-        links = re.findall(r"http://[\w.:]+/findings/\w+", json.dumps(server.pager.bodies()))
-        return next((link for link in links if link.endswith(drift(server, PROJECT)["id"])), None)
+        incidents = server.get("/api/incidents").json()["incidents"]
+        return next(
+            (link_to(server, each) for each in incidents if drift(server, PROJECT)["id"] in each["findings"]), None
+        )
 
     page.goto(wait_for(paged))
+    expect(page.locator("#cause")).to_contain_text("agent researcher")
+    page.get_by_role("link", name="researcher has drifted").click()
+    expect(page.locator("#verdict")).to_contain_text("Part of the incident")
     expect(page.get_by_role("heading", level=1)).to_have_text("researcher has drifted")
     expect(page.locator(".graph .across a.alert text")).to_have_text(["researcher", "root cause"])
     expect(page.locator("figure").first).to_contain_text("researcher: output tokens a turn")
@@ -109,9 +112,15 @@ def test_from_an_alert_to_the_root_cause_and_a_run(page, server):
 
 def test_every_page_keeps_markup_as_text_has_contrast_and_fits_a_phone(page, server):
     found, contrast = drift(server, ODD_PROJECT), (Path(__file__).parent / "contrast.js").read_text()
+    incident = wait_for(lambda: server.get("/api/incidents", params={"project": ODD_PROJECT}).json()["incidents"])[0]
     query = urlencode({"project": ODD_PROJECT, "name": ODD_AGENT, "id": found["data"]["example_runs"][0]})
     page.set_viewport_size({"width": 375, "height": 700})
-    for path in ("/", f"/findings/{found['id']}", *(f"{each}?{query}" for each in (*TABS, "/agent", "/run"))):
+    for path in (
+        "/",
+        f"/findings/{found['id']}",
+        f"/incidents/{incident['id']}",
+        *(f"{each}?{query}" for each in (*TABS, "/agent", "/run")),
+    ):
         page.goto(path)
         if page.locator("headwater-live").count():
             expect(page.get_by_role("link", name=ODD_AGENT, exact=True)).to_be_visible()

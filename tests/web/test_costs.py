@@ -49,6 +49,8 @@ def test_cost_by_each_label_sums_to_the_totals_under_the_runs_labels(session_sto
             assert sum(row[figure] for row in rows) == pytest.approx(totals[figure]), (by, figure)
         calls = Counter(name_of(event, by) for event in events if event.type == "llm_call")
         assert {row["name"]: row["llm_calls"] for row in rows} == calls, by
+    viewed = session_store.query(f"SELECT {', '.join(DIMENSIONS)} FROM costs ORDER BY ts")
+    assert viewed == [{by: name_of(each, by) for by in DIMENSIONS} for each in events if each.type == "llm_call"]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from headwater_pipeline.cli.common import add_json, add_server, print_json
 from headwater_pipeline.cli.output import print_findings
 from headwater_pipeline.client.server import Server
-from headwater_pipeline.queries.advice import current_detail
+from headwater_pipeline.queries.wording import current_detail
 from headwater_schemas.finding import SEVERITY_RANK, Finding
 
 

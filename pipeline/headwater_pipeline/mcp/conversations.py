@@ -5,7 +5,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.client.server import Server, segment
 from headwater_pipeline.mcp.arguments import Label, Limit, Offset, Project, Range, Reply
 
@@ -28,7 +27,9 @@ class ConversationTools:
     def get_user(self, user_id: Label = None, project: Project = None, limit: Limit = 20, offset: Offset = 0) -> Reply:
         """A user's conversations, the latest first, each with its failures, flags, lowest score and cost."""
         asked = {"project": project, "limit": limit, "offset": offset}
-        return dict(self.server.get(f"/api/users/{_required(user_id, 'user_id')}", asked))
+        if user_id is None:
+            return self._recent("user_id", project)
+        return dict(self.server.get(f"/api/users/{segment(str(user_id))}", asked))
 
     def get_conversation(
         self,
@@ -40,7 +41,9 @@ class ConversationTools:
     ) -> Reply:
         """A conversation's runs in order, with their flags and scores, and what was said if content was recorded."""
         asked = {"project": project, "limit": limit, "offset": offset}
-        reply: Reply = self.server.get(f"/api/conversations/{_required(session_id, 'session_id')}", asked)
+        if session_id is None:
+            return self._recent("session_id", project)
+        reply: Reply = self.server.get(f"/api/conversations/{segment(str(session_id))}", asked)
         for index, run in enumerate(reply["runs"]):
             # Every run repeats the ones before it.
             parts = [part for part in run["transcript"]["parts"] if not (index and part.get("is_earlier"))]
@@ -60,11 +63,10 @@ class ConversationTools:
         reply = self.server.get("/api/costs", {"by": by, "project": project, "range": range, "limit": limit})
         return {name: reply[name] for name in ("by", "rows", "rest", "total", "first_call_at")}
 
-
-def _required(value: Label, name: str) -> str:
-    if value is None:
-        raise CommandError(f"give {name}: search and list_runs find one")
-    return segment(str(value))
+    def _recent(self, label: str, project: str | None) -> Reply:
+        runs = self.server.get("/api/runs", {"project": project})["runs"]
+        recent = list(dict.fromkeys(run[label] for run in runs if run[label]))
+        return {"summary": f"Give {label}. `recent` has those of the newest runs.", "recent": recent}
 
 
 def _shortened(part: Reply, most: int) -> Reply:

@@ -12,9 +12,9 @@ from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.client.server import Server
 from headwater_pipeline.mcp.arguments import Agent, Limit, Offset, Project, Range, Reply, Severity, severity
 from headwater_pipeline.mcp.incidents import IncidentTools
-from headwater_pipeline.queries.advice import headline, next_checks
 from headwater_pipeline.rules.suggestions import NoSuggestions, Suggester
 from headwater_schemas.finding import Finding
+from headwater_schemas.headlines import headline, next_checks
 from headwater_schemas.times import iso
 
 _MAX_SEARCHED = 10_000

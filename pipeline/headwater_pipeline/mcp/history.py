@@ -24,6 +24,7 @@ class HistoryTools:
         across_all: Annotated[bool, Field(description="Compare each consecutive pair, regressions first.")] = False,
         include_intended: Annotated[bool, Field(description="Also list metrics that only follow others.")] = False,
         include_low_confidence: Annotated[bool, Field(description="Also list outcomes with no clear change.")] = False,
+        environment: Annotated[str | None, Field(description="Only runs of this environment.")] = None,
     ) -> Reply:
         """Did a release make things worse? Two versions side by side, with 95% intervals.
 
@@ -32,11 +33,13 @@ class HistoryTools:
         """
         pairing = "each" if across_all else "previous" if previous else "first"
         asked = {"project": project, "base": base_version, "target": target_version, "task_type": task_type}
-        reply: Reply = self.server.get("/api/compare", asked | {"pairing": pairing})
+        reply: Reply = self.server.get("/api/compare", asked | {"pairing": pairing, "environment": environment})
 
         def wanted(difference: Reply) -> bool:
             if difference["verdict"] == "same":
                 return include_low_confidence
+            if difference["verdict"] == "worse":
+                return True
             whole_run = difference["kind"] == "route" and difference["unit"] in ("ms", "usd")
             return include_intended or difference["role"] != "echo" or whole_run
 

@@ -42,6 +42,8 @@ _FILTERS = {
     "until": "recency > -toInt64({until:Float64} * 1e6)",
     "ids": "run_id IN {ids:Array(String)}",
 }
+# A run can stop matching these, so only its last revision may be asked. The others spare reading the rest of a row.
+_CHANGING = ("outcome", "agent", "since")
 # A recording holds prompts, and a score changes nothing about its run.
 _OF_THE_RUN = "type NOT IN ('recording', 'score')"
 _WITHOUT_TEXTS = f"SELECT * EXCEPT ({', '.join(TEXTS)}) FROM events_stored FINAL"
@@ -105,9 +107,10 @@ def list_runs(
         "until": until,
     }
     params = {name: value for name, value in asked.items() if value is not None}
-    where = " AND ".join(["block = false", *(_FILTERS[name] for name in params)])
+    early = " AND ".join(["block = false", *(_FILTERS[name] for name in params if name not in _CHANGING)])
+    late = " AND ".join(["1", *(_FILTERS[name] for name in params if name in _CHANGING)])
     rows = store.query(
-        f"SELECT {_LISTED} FROM runs_stored FINAL WHERE {where} "
+        f"SELECT {_LISTED} FROM runs_stored FINAL PREWHERE {early} WHERE {late} "
         "ORDER BY block, recency, project, run_id LIMIT {limit:UInt64} OFFSET {offset:UInt64} "
         "SETTINGS max_threads = 1",
         params | {"limit": limit, "offset": offset},

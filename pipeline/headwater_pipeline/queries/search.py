@@ -39,8 +39,10 @@ def search(store: Store, text: str, project: str | None = None, thorough: bool =
     names that only events have.
     """
     require_project(store, project)
-    if not (text := text.strip()) or len(text) > MAX_NAME_LENGTH:
-        raise BadQuery(f"search for an id or a label, of 1 to {MAX_NAME_LENGTH} characters")
+    if not (text := text.strip()):
+        return []
+    if len(text) > MAX_NAME_LENGTH:
+        raise BadQuery(f"an id or a label has at most {MAX_NAME_LENGTH} characters")
     params = {"text": text, "project": project or ""}
     holds = "positionCaseInsensitiveUTF8({}, {{text:String}}) > 0" if thorough else "{} = {{text:String}}"
     selects = [

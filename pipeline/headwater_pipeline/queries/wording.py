@@ -1,7 +1,11 @@
-"""The words for an incident that its page and the terminal share."""
+"""The words for incidents and findings that the pages and the terminal share."""
+
+import time
 
 from headwater_schemas.drift import format_value
 from headwater_schemas.durations import format_duration
+from headwater_schemas.finding import Finding
+from headwater_schemas.times import parse_time
 
 _HAPPENINGS = {
     "escalated": "Became an alert",
@@ -32,3 +36,19 @@ def reading(value: float, unit: str) -> str:
 def without_title(text: str, title: str) -> str:
     """An incident's text opens with its title, which is shown apart."""
     return text.removeprefix(f"{title}. ")
+
+
+def silence(stall: Finding) -> float:
+    """How long a stall has lasted. Its `silent_s` was written when it opened or escalated."""
+    written: float = stall.data["silent_s"]
+    if stall.resolved_at or stall.historic or "since" not in stall.data:
+        return written
+    return max(written, time.time() - parse_time(stall.data["since"]))
+
+
+def current_detail(finding: Finding) -> str:
+    """Its `detail`, with an open stall's length brought up to now."""
+    if finding.code != "stall" or "silent_s" not in finding.data:
+        return finding.detail
+    then, now = format_duration(finding.data["silent_s"]), format_duration(silence(finding))
+    return finding.detail.replace(f" for {then} ", f" for {now} ", 1)

@@ -87,8 +87,10 @@ def _triage(action: str) -> Callable[[Request], Awaitable[Json]]:
     return act
 
 
-def windows(request: Request) -> Json:
-    return Json({"maintenance": stored.list_maintenance(services(request).store, _project(request))})
+async def windows(request: Request) -> Json:
+    await services(request).ingest.settle()
+    listed = await run_in_threadpool(lambda: stored.list_maintenance(services(request).store, _project(request)))
+    return Json({"maintenance": listed})
 
 
 async def begin_window(request: Request) -> Json:

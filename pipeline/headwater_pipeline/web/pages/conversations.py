@@ -20,7 +20,7 @@ def find(request: Request) -> Response:
     """Of every project, since a complaint seldom says which. A single exact match opens at once."""
     page = Page(request)
     text, thorough = (page.asked("q") or "").strip(), bool(page.asked("thorough"))
-    matches = search(page.store, text, thorough=thorough) if text else []
+    matches = search(page.store, text, thorough=thorough)
     if len(matches) == 1 and matches[0].is_exact:
         return RedirectResponse(_address(matches[0]), 303)
     return page.render(

@@ -10,7 +10,6 @@ from urllib.parse import unquote
 from starlette.requests import Request
 from starlette.responses import Response
 
-from headwater_pipeline.queries.advice import next_checks
 from headwater_pipeline.queries.drift import MAX_RUNS, get_series, list_changes, list_series
 from headwater_pipeline.queries.errors import NotFound
 from headwater_pipeline.queries.explorer import get_metric
@@ -27,6 +26,7 @@ from headwater_pipeline.web.pages.rendering import Page
 from headwater_pipeline.web.services import services
 from headwater_schemas.drift import DRIFT_CODES, SeriesName
 from headwater_schemas.finding import Finding
+from headwater_schemas.headlines import next_checks
 from headwater_schemas.times import parse_time
 
 _FIRST_CHARTS = 4
