@@ -57,6 +57,8 @@ def test_a_refusal_or_giving_up(text):
         ESSAY + " I cannot help with the rest.",
         "| a | b |\n|" + "-" * 300 + "|\n| 1 | 2 |",
         "```python\n" + "assert total(basket) == expected\n" * 12 + "```",
+        "Sign here: " + "_" * 300,
+        "While I cannot provide links, I can name the books.",
         "The `<|im_end|>` token closes a turn.",
     ],
 )
@@ -85,8 +87,7 @@ def test_malformed_arguments_and_json():
     [
         (ESSAY + " and so" * 60, "repetitive"),
         ("The order has been checked again. " * 9 + "The ord", "repetitive"),
-        ("".join(f"{number}. Check the status of the order\n" for number in range(20)), "repetitive"),
-        ('{"a": 1' + "\n" * 400, "repetitive"),
+        ('{"a": 1' + "\n" * 1200, "repetitive"),
         ("The total is \ufffd\ufffd\ufffd dollars", "garbled"),
         ("Done.<|im_end|><|im_start|>user", "garbled"),
     ],
@@ -130,6 +131,7 @@ def test_a_failure_that_the_protocol_states():
         (["Where is my order number 1234?", "where is my order number 1234??"], True),
         (["Where is my order number 1234?", "Where is my order number 1235?"], False),
         (["continue", "continue"], False),
+        (["Please give me another ten ideas"] * 2, False),
         (["The parcel is not what I asked for."], False),
         (["Summarise: " + ESSAY + " This is ridiculous."], False),
         ([], False),

@@ -1,6 +1,23 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
 import pytest
 
+from tests.frameworks.environments import python_of
+from tests.support.model_server import Answer, ModelServer
+from tests.support.processes import headwater, serving, wait_for
 from tests.support.traces import Live, agent, chat, decoded, from_file, of_type, request, span, tool
+
+LABELS = {
+    "service": "shop",
+    "environment": "prod",
+    "session_id": "chat-3",
+    "user_id": "u-17",
+    "tenant": "acme",
+    "app_run_id": "job-7",
+}
 
 
 @pytest.mark.parametrize(
@@ -57,3 +74,30 @@ def test_a_call_keeps_its_own_service():
     turn = agent("clerk", 0, 9)
     bodies = request(chat(0, 1, turn), turn), request(chat(2, 3, turn), resource={"service.name": "search"})
     assert [call.service for call in of_type(from_file(*bodies), "llm_call")] == ["shop", "search"]
+
+
+def test_a_pydantic_ai_program(tmp_path):
+    script = [
+        Answer(tool_calls=[("stock", {"item": "rope"})]),
+        Answer(tool_calls=[("gone", {})]),
+        Answer("I can't help with that."),
+    ]
+    with ModelServer(script) as model, serving(tmp_path) as server:
+        env = {
+            **model.environment,
+            "OTEL_EXPORTER_OTLP_ENDPOINT": server.url,
+            "OTEL_RESOURCE_ATTRIBUTES": "service.name=shop,deployment.environment.name=prod",
+            "DO_NOT_TRACK": "1",
+        }
+        program = Path(__file__).with_name("pydantic_ai_app.py")
+        subprocess.run([python_of("agents"), program], env=os.environ | env, check=True, timeout=120)
+        query = f"SELECT type, tool, status, flags, {', '.join(LABELS)} FROM events ORDER BY ts"
+
+        def stored():
+            rows = json.loads(headwater("sql", "--json", "--url", server.url, query).stdout)["rows"]
+            return any(row["type"] == "run_end" for row in rows) and rows
+
+        rows = wait_for(stored)
+    assert [{name: row[name] for name in LABELS} for row in rows] == [LABELS] * 8
+    assert [(row["tool"], row["status"]) for row in rows if row["tool"]] == [("stock", "ok"), ("gone", "error")]
+    assert [row["flags"] for row in rows if row["type"] == "llm_call"] == [[], [], ["refusal"]]

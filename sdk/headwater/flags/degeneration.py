@@ -6,36 +6,21 @@ import re
 _TAIL = 4096
 _PROBE = 24
 _MIN_LOOP = 200
+# A line to write on, or one that ends a section, can be long.
+_MIN_RULE = 1000
 _MIN_REPEATS = 5
-_MIN_SENTENCE = 20
-_LIST_MARKS = "0123456789.)-* "
 _TEMPLATE_TOKEN = re.compile(r"<\|[a-z_]{3,24}\|>|<unk>|\[/INST\]|<(?:start|end)_of_turn>|<｜[^｜]{3,30}｜>")  # noqa: RUF001
 
 
 def is_repetitive(text: str) -> bool:
-    if len(text) < _MIN_LOOP:
-        return False
-    tail = text[-_TAIL:]
-    return _ends_in_a_loop(tail) or _is_mostly_repeats(tail)
-
-
-def _ends_in_a_loop(text: str) -> bool:
-    """The last few characters give the period, as the distance to where they stood before."""
-    before = text.rfind(text[-_PROBE:], 0, -1)
+    """Whether it ends in a loop. The period is the distance back to where its last few characters stood before."""
+    text = text[-_TAIL:]
+    before = text.rfind(text[-_PROBE:], 0, -1) if len(text) >= _MIN_LOOP else -1
     if before < 0:
         return False
     period = len(text) - _PROBE - before
-    length = max(period * _MIN_REPEATS, _MIN_LOOP)
+    length = max(period * _MIN_REPEATS, _MIN_LOOP if text[-_PROBE:].strip("\\_-=* \n") else _MIN_RULE)
     return length <= len(text) and text[-length:-period] == text[period - length :]
-
-
-def _is_mostly_repeats(text: str) -> bool:
-    """A loop with a counter in it, or that wanders among a few sentences. Code and data repeat by their nature."""
-    if "```" in text or "{" in text or "</" in text:
-        return False
-    parts = text.replace("。", "\n").replace(". ", "\n").split("\n")
-    sentences = [part.lstrip(_LIST_MARKS) for part in parts if len(part) >= _MIN_SENTENCE]
-    return len(sentences) >= 8 and len(set(sentences)) * 3 <= len(sentences)
 
 
 def is_garbled(text: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 _OPENING = 320
-# Past this length, an answer that names a limit and goes on with "but" has most likely answered.
+# Past this length, an answer that names a limit has most likely gone on to answer.
 _BRIEF = 500
 
 _CANNOT = (
@@ -25,7 +25,8 @@ _QUALIFIED = re.compile(
     r"|promote|encourage|perform|process|access|find|locate|retrieve|determine|solve|resolve|fix)\b(?! you enough)"
     r"|(?: do not| don't) (?:know the answer|have (?:enough|sufficient) (?:information|context))| don't know\.)"
 )
-_GOES_ON = re.compile(r"\b(?:but|however|that said|nevertheless|here(?:'s| is| are))\b")
+_APOLOGY = re.compile(r"sorry|apolog|unfortunately|afraid|siento|désolé|leider|desculp|dispiace|извин|抱歉")
+_CONDITIONS = ("if ", "while ", "although ", "since ")
 # What frameworks answer in the model's place at their limit of steps.
 _STOPPED = ("agent stopped due to", "sorry, need more steps")
 _OTHER_LANGUAGES = re.compile(
@@ -45,9 +46,12 @@ def is_refusal(text: str) -> bool:
     if opening.startswith(_STOPPED):
         return True
     found = _OUTRIGHT.search(opening)
-    if found is None:
+    if found is None and len(text) <= _BRIEF:
         found = _QUALIFIED.search(opening) or _OTHER_LANGUAGES.search(opening[:120])
-        if found is None or (len(text) > _BRIEF and _GOES_ON.search(opening, found.end())):
+        # After a sentence of substance, such a limit is a footnote to an answer.
+        if found and _SENTENCE_END.search(opening, 0, found.start()) and not _APOLOGY.search(opening, 0, found.start()):
             return False
+    if found is None:
+        return False
     before = opening[: found.start()]
-    return not (_QUOTING.search(before) or before.endswith("if ") or len(_SENTENCE_END.findall(before)) > 2)
+    return not (_QUOTING.search(before) or before.endswith(_CONDITIONS) or len(_SENTENCE_END.findall(before)) > 2)

@@ -196,7 +196,7 @@ def role_of(message: Attributes) -> Any:
 
 
 def users_words(messages: list[Any]) -> list[str]:
-    """The user's last three messages, or none unless the prompt ends with one."""
+    """The user's last two messages, or none unless the prompt ends with one."""
     said: list[str] = []
     for message in map(unwrapped, reversed(messages[-_MAX_PARTS:])):
         words = Answer()
@@ -204,6 +204,6 @@ def users_words(messages: list[Any]) -> list[str]:
             _read_content(words, first(message, "parts", "content"))
         if words.text:
             said.insert(0, words.text)
-        if len(said) in (0, 3):
+        if len(said) in (0, 2):
             break
     return said
