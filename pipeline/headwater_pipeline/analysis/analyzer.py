@@ -90,7 +90,7 @@ class Analyzer:
                 else:
                     ignored += 1
 
-        for batch, clock in _ticked(until_now(), now, self._rules.lateness):
+        for batch, clock in ticked(until_now(), now, self._rules.lateness):
             if batch:
                 self._totals.add(self._engine.offer_events(batch))
                 if progress:
@@ -116,7 +116,7 @@ class Analyzer:
 
         stage = Stage(TRACES, Placement())
         stage.configure(self._rules, None)
-        for batch, clock in _ticked(arrivals(), None, self._rules.lateness):
+        for batch, clock in ticked(arrivals(), None, self._rules.lateness):
             stage.offer(batch)
             self._collect(stage.advance(clock))
         self._collect(stage.finish())
@@ -138,7 +138,7 @@ class Analyzer:
             self._engine.offer_events(answers)
 
 
-def _ticked(items: Iterator[Item], end: float | None, lateness: float) -> Iterator[tuple[list[Item], float]]:
+def ticked(items: Iterator[Item], end: float | None, lateness: float) -> Iterator[tuple[list[Item], float]]:
     """Sorted items in batches, each with the time to which the clock then moves."""
     # In a gap, each stage in turn gets its lateness, so that a verdict is not dated by the next event.
     steps = [TICK_SECONDS + 1.1 * turn * lateness for turn in range(4)]

@@ -16,6 +16,7 @@ COMMANDS = {
     "worker": "Run intake, the detectors and the notifier on Kafka",
     "check": "Judge liveness now, from a rules file and an event log",
     "analyze": "Run every detector over files of events or OTLP/JSON, storing nothing",
+    "backtest": "Show which incidents other rules would have sent on the stored events",
     "emit": "Send one event",
     "send": "Send a file of events or OTLP/JSON",
     "run": "Run a Python program with its model clients and frameworks instrumented",
@@ -48,6 +49,7 @@ _COMPILED_COMMANDS: dict[str, tuple[str, ...]] = {
     "serve": (),
     "worker": (),
     "analyze": _CLIENTS,
+    "backtest": _CLIENTS,
     "check": (*_CLIENTS, *_OTHER_DETECTORS, "headwater_pipeline.engine.arrival_buffer"),
 }
 
