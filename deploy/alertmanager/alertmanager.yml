@@ -63,7 +63,7 @@ inhibit_rules:
   - source_matchers: [alertname = HeadwaterPipelineDown]
     target_matchers:
       - source = headwater
-      - alertname =~ "silent|below_expected|undelivered|no_events|stall|handoff_unanswered|run_abandoned"
+      - alertname =~ "silent|missed_run|below_expected|undelivered|no_events|stall|handoff_unanswered|run_abandoned|went_silent"
   - source_matchers: [alertname = HeadwaterPipelineDown]
     target_matchers: ['alertname =~ "HeadwaterWorkerDown|HeadwaterPipelineBehind|HeadwaterCheckpointOld"']
   - source_matchers: [alertname = HeadwaterPipelineBehind]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 
 from headwater_pipeline.demo.script import PROJECT
@@ -42,7 +42,7 @@ async def feed(services: Services, hours: float, seed: int) -> None:
 
 async def news(services: Services) -> AsyncIterator[Incident]:
     """Each incident as it opens, escalates or resolves."""
-    told: dict[str, tuple[str, bool]] = {}
+    told: Mapping[str, tuple[str, bool]] = {}
     while True:
         with suppress(StoreError):
             found = await asyncio.to_thread(list_incidents, services.store, PROJECT, state="all")
