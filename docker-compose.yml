@@ -105,8 +105,10 @@ services:
       - serve
       - --kafka=kafka:19092
       - --host=0.0.0.0
+      - --grpc-port=4317
     ports:
       - 127.0.0.1:8470:8470
+      - 127.0.0.1:4317:4317
     environment:
       HEADWATER_CLICKHOUSE: http://headwater:${CLICKHOUSE_PASSWORD:?run deploy/make-env}@clickhouse:8123/headwater
       HEADWATER_WRITE_TOKEN: ${HEADWATER_WRITE_TOKEN:?run deploy/make-env}

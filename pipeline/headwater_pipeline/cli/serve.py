@@ -6,10 +6,12 @@ import logging
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from prometheus_client import REGISTRY
+from starlette.types import ASGIApp
 
 from headwater_pipeline.alerts.destinations import add_destination_flags
 from headwater_pipeline.cli.common import add_setting
@@ -28,6 +30,7 @@ from headwater_pipeline.metrics.findings import FindingsCollector
 from headwater_pipeline.metrics.incidents import IncidentsCollector
 from headwater_pipeline.store import Store, StoreError
 from headwater_pipeline.store.migrations import NewerSchemaError
+from headwater_pipeline.web.api.traces import DEFAULT_MAX_BYTES
 from headwater_pipeline.web.app import create_app
 from headwater_pipeline.web.guard import Access, is_loopback
 from headwater_pipeline.web.server import Pipeline, listen, serve
@@ -49,6 +52,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_rules_flag(parser)
     add_setting(parser, "--clickhouse", "store in this server: http://user:password@host:8123/database", metavar="URL")
     add_setting(parser, "--max-rate", "most bytes of input a second", DEFAULT_BYTES_PER_SECOND, type=_rate)
+    add_setting(parser, "--grpc-port", "also take OTLP over gRPC on this port, usually 4317", type=int, metavar="PORT")
+    add_setting(parser, "--otlp-max-bytes", "largest OTLP request, decompressed too", DEFAULT_MAX_BYTES, type=_rate)
     add_kafka_flags(parser)
     add_destination_flags(parser)
     parser.epilog = (
@@ -66,9 +71,23 @@ def run(args: argparse.Namespace, beside: Callable[[Services], Awaitable[None]] 
         services = Services(store, pipeline)
         REGISTRY.register(StoredCollector(store))
         app = create_app(services, access, args.max_rate)
+        app.state.otlp_max_bytes = args.otlp_max_bytes
+        others = _grpc(args, app)
+        if beside:
+            others.append(partial(beside, services))
         log.info("Serving http://%s:%d with state in %s", args.host, listener.getsockname()[1], home)
-        asyncio.run(serve(app, listener, pipeline, (lambda: beside(services)) if beside else None))
+        asyncio.run(serve(app, listener, pipeline, *others))
     return 0
+
+
+def _grpc(args: argparse.Namespace, app: ASGIApp) -> list[Callable[[], Awaitable[None]]]:
+    if args.grpc_port is None:
+        return []
+    try:
+        from headwater_pipeline.web.otlp_grpc import serve_grpc
+    except ImportError:
+        raise CommandError("--grpc-port needs the grpc extra: pip install 'headwater[grpc]'") from None
+    return [partial(serve_grpc, app, args.host, args.grpc_port, args.otlp_max_bytes)]
 
 
 def _rate(text: str) -> int:

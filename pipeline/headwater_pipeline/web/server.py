@@ -38,7 +38,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 async def serve(
-    app: ASGIApp, listener: socket.socket, pipeline: Pipeline, beside: Callable[[], Awaitable[None]] | None = None
+    app: ASGIApp, listener: socket.socket, pipeline: Pipeline, *beside: Callable[[], Awaitable[None]]
 ) -> None:
     """Until a signal comes. Raises what the pipeline raised, if it failed."""
     config = uvicorn.Config(
@@ -48,7 +48,7 @@ async def serve(
 
     async def work() -> None:
         try:
-            await asyncio.gather(pipeline.run(), *([beside()] if beside else []))
+            await asyncio.gather(pipeline.run(), *(each() for each in beside))
         finally:
             server.should_exit = True
 
