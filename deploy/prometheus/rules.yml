@@ -82,6 +82,17 @@ groups:
           summary: The {{ $labels.detector }} detector raised an error
           description: It may miss findings. This is a bug in Headwater, and the log has the traceback to report.
 
+      - alert: HeadwaterRecordsLost
+        expr: |
+          sum by (stage) (
+            increase(headwater_records_lost_total[30m]) > 0
+            or (headwater_records_lost_total > 0 unless headwater_records_lost_total offset 30m)
+          )
+        labels: {severity: warn}
+        annotations:
+          summary: Kafka deleted records before {{ $labels.stage }} read them
+          description: They are gone. The log says how many. Keep the topics for longer than your longest outage.
+
       - alert: HeadwaterRejectingEvents
         expr: |
           sum(rate(headwater_rejected_total[5m]))

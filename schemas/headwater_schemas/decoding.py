@@ -34,10 +34,10 @@ _PULSE_TYPES: Final = PULSE_TYPES
 _NOT_STRICT: Final = (ValueError, RecursionError)
 
 
-def decode_event(raw: bytes) -> Event:
+def decode_event(raw: bytes, limit: int = MAX_EVENT_BYTES) -> Event:
     """One JSON object as an event. Raises ValueError with the reason."""
-    if len(raw) > MAX_EVENT_BYTES:
-        raise ValueError(f"{len(raw)} bytes is over the limit of {MAX_EVENT_BYTES} for one event")
+    if len(raw) > limit:
+        raise ValueError(f"{len(raw)} bytes is over the limit of {limit} for one event")
     try:
         return _settle(_STRICT.decode(raw))
     except _NOT_STRICT:

@@ -9,6 +9,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
+from headwater_pipeline.kafka.broker.topics import STAGE_INPUTS
 from tests.pipeline.crashing import WORKER_STEPS
 from tests.pipeline.traffic import RULES, Traffic, assert_as_if_undisturbed
 from tests.support.clickhouse_stand_in import USER, stand_in
@@ -20,6 +21,7 @@ pytestmark = [pytest.mark.servers, pytest.mark.timeout(900)]
 
 SEED = int(os.environ.get("FAULT_SEED", "1"))
 OUTAGE = float(os.environ.get("FAULT_OUTAGE", "20"))
+OWNABLE = 2 * len(STAGE_INPUTS)
 PASSWORD = "kept-out-of-logs"
 
 
@@ -62,10 +64,10 @@ def test_outages_and_a_paused_worker_lose_and_double_nothing(tmp_path):
 
             clickhouse.kill()
             paused.send_signal(signal.SIGSTOP)
-            wait_for(lambda: len(gauge(other, "headwater_checkpoint_age_seconds")) == 10, what="the takeover")
+            wait_for(lambda: len(gauge(other, "headwater_checkpoint_age_seconds")) == OWNABLE, what="the takeover")
             time.sleep(5)
             paused.send_signal(signal.SIGCONT)
-            wait_for(lambda: len(gauge(other, "headwater_checkpoint_age_seconds")) < 10, what="the return")
+            wait_for(lambda: len(gauge(other, "headwater_checkpoint_age_seconds")) < OWNABLE, what="the return")
 
             broker.kill()
             time.sleep(OUTAGE)
@@ -77,7 +79,7 @@ def test_outages_and_a_paused_worker_lose_and_double_nothing(tmp_path):
             other.terminate()
             assert other.wait(30) == 0
             assert_as_if_undisturbed(cluster, traffic)
-            wait_for(lambda: len(gauge(paused, "headwater_checkpoint_age_seconds")) == 10, 180, "the handover")
+            wait_for(lambda: len(gauge(paused, "headwater_checkpoint_age_seconds")) == OWNABLE, 180, "the handover")
             wait_for(lambda: max(gauge(paused, "headwater_clock_delay_seconds").values()) < 5, what="the catching up")
             assert_as_if_undisturbed(cluster, traffic)
             assert cluster.totals(project="bulk")["runs"] == 30_000

@@ -7,6 +7,7 @@ import time
 import pytest
 from confluent_kafka import Producer
 
+from headwater_pipeline.kafka.broker.topics import STAGE_INPUTS
 from tests.support.cluster import Cluster, gauge, produce
 from tests.support.kafka import LocalKafka, require_java
 from tests.support.processes import headwater, wait_for
@@ -85,8 +86,8 @@ def test_send_puts_a_streak_a_lost_message_and_a_bad_line_in_the_store(kafka, tm
 def test_a_worker_whose_faust_is_stuck_starts_again(kafka, tmp_path):
     with Cluster(kafka, tmp_path, partitions=1) as cluster:
         worker = cluster.worker(program=(sys.executable, "-m", "tests.pipeline.crashing", "wedged"))
-        wait_for(lambda: "Ready, with 5" in worker.output().partition("Starting again")[2], 150)
-        assert len(gauge(worker, "headwater_checkpoint_age_seconds")) == 5
+        wait_for(lambda: f"Ready, with {len(STAGE_INPUTS)}" in worker.output().partition("Starting again")[2], 150)
+        assert len(gauge(worker, "headwater_checkpoint_age_seconds")) == len(STAGE_INPUTS)
 
 
 def test_a_worker_that_cannot_make_progress_exits(tmp_path):

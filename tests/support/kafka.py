@@ -42,6 +42,10 @@ class LocalKafka:
     def __exit__(self, *_):
         self.kill()
 
+    def set(self, settings):
+        """Broker settings, for the next start."""
+        self.flags += [f"--set={name}={value}" for name, value in settings.items()]
+
     @property
     def client_settings(self):
         """What a confluent-kafka client needs to connect, with the SASL login if there is one."""

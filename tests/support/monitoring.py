@@ -39,7 +39,7 @@ class Receiver:
         self.requests = []
         self.attempts = 0
         self.raw = []
-        self.headers = {}
+        self.headers, self.answer = {}, b"ok"
         self.refuses = lambda body: False
         self.status = 200
         self.answering = threading.Event()
@@ -52,14 +52,15 @@ class Receiver:
                 receiver.attempts += 1
                 receiver.answering.wait()
                 receiver.raw.append((self.headers, body))
-                status = 400 if body and receiver.refuses(json.loads(body)) else receiver.status
+                parsed = json.loads(body) if body and "form" not in self.headers.get("content-type", "") else None
+                status = 400 if parsed and receiver.refuses(parsed) else receiver.status
                 if status < 300:
-                    receiver.requests.append((self.path, json.loads(body) if body else None))
+                    receiver.requests.append((self.path, parsed))
                 self.send_response(status)
-                for name, value in ({"content-length": "2"} | receiver.headers).items():
+                for name, value in ({"content-length": str(len(receiver.answer))} | receiver.headers).items():
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(b"ok")
+                self.wfile.write(receiver.answer)
 
             do_GET = do_POST = handle_request
 

@@ -14,6 +14,8 @@ COMMANDS = {
     "demo": "Run the server with a simulated team of agents that goes wrong",
     "serve": "Serve the routes and pages, and store results; without --kafka, also detect",
     "worker": "Run intake, the detectors and the notifier on Kafka",
+    "doctor": "Check a deployment from end to end, and say what to mend",
+    "topics": "Print the Kafka topics, settings and ACLs to ask an administrator for",
     "check": "Judge liveness now, from a rules file and an event log",
     "analyze": "Run every detector over files of events or OTLP/JSON, storing nothing",
     "backtest": "Show which incidents other rules would have sent on the stored events",

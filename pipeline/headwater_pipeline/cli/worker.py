@@ -3,10 +3,12 @@
 import argparse
 import asyncio
 import logging
+import math
 import os
 import sys
 import time
 
+from confluent_kafka.admin import AdminClient
 from prometheus_client import start_http_server
 
 from headwater_pipeline.alerts.destinations import add_destination_flags
@@ -21,7 +23,9 @@ from headwater_pipeline.cli.daemon import (
 )
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.compiled import use_compiled
-from headwater_pipeline.kafka.broker.outbox import DeliveryError
+from headwater_pipeline.kafka.broker.outbox import DeliveryError, TopicGone
+from headwater_pipeline.kafka.broker.rights import lacking, missing_rights
+from headwater_pipeline.kafka.broker.topic_watch import TopicsChanged
 from headwater_pipeline.kafka.broker.topics import CONNECT_SECONDS, KafkaSetupError, ensure_topics
 from headwater_pipeline.kafka.wire.envelope import NewerFormatError
 from headwater_processors.snapshots import SnapshotError
@@ -31,6 +35,10 @@ log = logging.getLogger(__name__)
 _RESTARTS_VARIABLE = "_HEADWATER_RESTARTS"
 _MAX_RESTARTS = 2
 _HEALTHY_LIFE_SECONDS = 600
+_HOW_TO_RECOVER = (
+    "\nStop every worker, delete that changelog topic, and start them again. The stage then starts from what "
+    "its input topic still holds, and the store keeps its history."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,13 +70,20 @@ def run(args: argparse.Namespace) -> int:
     try:
         # At a first start, no answer means a wrong address. Later it means an outage.
         topics = ensure_topics(config, args.patience if _RESTARTS_VARIABLE in os.environ else CONNECT_SECONDS)
+        # Faust would only wait, without saying for what.
+        if missing := missing_rights(AdminClient(config.client()), config, [each.name for each in topics.values()]):
+            log.warning("The broker says that %s", lacking(missing))
         worker = Worker(config, topics, rules, destinations, args.patience)
         asyncio.new_event_loop().run_until_complete(worker.run())
         code = 0
-    except FaustFailed as error:
+    except TopicsChanged as change:
+        _start_again(change, math.inf)
+    except (FaustFailed, TopicGone) as error:
         _start_again(error, time.monotonic() - began)
         log.error("The worker cannot go on: %s, again", error)
-    except (KafkaSetupError, Stalled, DeliveryError, SnapshotError, NewerFormatError) as error:
+    except SnapshotError as error:
+        log.error("The worker cannot go on: %s%s", error, "" if "newer Headwater" in str(error) else _HOW_TO_RECOVER)
+    except (KafkaSetupError, Stalled, DeliveryError, NewerFormatError) as error:
         log.error("The worker cannot go on: %s", error)
     except Exception:
         log.exception("The worker cannot go on")

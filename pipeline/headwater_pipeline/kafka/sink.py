@@ -8,14 +8,16 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaException, Message, TopicPartition
 
+from headwater_pipeline.kafka.broker.bookmarks import Bookmarks
 from headwater_pipeline.kafka.broker.config import KafkaConfig
-from headwater_pipeline.kafka.broker.consumers import group_consumer
+from headwater_pipeline.kafka.broker.consumers import group_consumer, report_error
 from headwater_pipeline.kafka.broker.topics import BY_RUN, FINDINGS, REJECTED, RESULTS, Topic
 from headwater_pipeline.kafka.wire.envelope import COLUMNS, LINES, read_envelope
 from headwater_pipeline.metrics.pipeline import CONSUMER_LAG, forget_partition
 from headwater_pipeline.store import Store
 from headwater_pipeline.store.rows import EVENTS_TABLE, FINDINGS_TABLE
 from headwater_pipeline.store.writer import Writer
+from headwater_schemas.incident import Incident
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,7 @@ _BUSY_SECONDS = 4.0
 _BUSY_BYTES = 1024 * 1024
 _FLUSH_BYTES = 32 * 1024 * 1024
 _RETRY_SECONDS = 2.0
+_HURRIED = (FINDINGS_TABLE, str(Incident.TABLE))
 _ALERT = b'"severity":"alert"'
 
 
@@ -33,6 +36,7 @@ class Sink:
         self._consumer = group_consumer(config, group)
         self._writer = Writer(store)
         self._names = {topics[name].name: name for name in (BY_RUN, FINDINGS, RESULTS, REJECTED)}
+        self._bookmarks = Bookmarks(self._consumer, {topics[name]: f"sink-{name}" for name in self._names.values()})
         self._fixed_tables = {topics[BY_RUN].name: EVENTS_TABLE, topics[FINDINGS].name: FINDINGS_TABLE}
         # By table and format.
         self._blocks: dict[tuple[str, str], list[bytes]] = defaultdict(list)
@@ -41,30 +45,33 @@ class Sink:
         self._positions: dict[tuple[str, int], int] = {}
 
     def run(self, stop: threading.Event) -> None:
-        """Until `stop`. While ClickHouse is away, it stops reading, and Kafka keeps the rows."""
-        self._consumer.subscribe(list(self._names), on_revoke=self._revoked, on_lost=self._revoked)
+        """Until `stop`. While a table fails the others go on, until 32 MiB wait. Then Kafka keeps the rows."""
+        self._consumer.subscribe(list(self._names), self._assigned, self._revoked, self._revoked)
         flushed_at = hurried_at = time.monotonic()
         try:
             while not stop.is_set():
                 for message in self._consumer.consume(64, 0.1):
                     self._take(message)
-                if self._findings_are_due(time.monotonic() - hurried_at):
-                    self._write(FINDINGS_TABLE, LINES)
+                if self._news_is_due(time.monotonic() - hurried_at):
+                    for table in _HURRIED:
+                        self._write(table, LINES)
                     hurried_at = time.monotonic()
                 if self._flush_is_due(time.monotonic() - flushed_at):
                     flushed_at = time.monotonic()
-                    while not (self._flush() or stop.wait(_RETRY_SECONDS)):
-                        pass
+                    while not self._flush():
+                        flushed_at = time.monotonic() + _RETRY_SECONDS
+                        if self._size <= _FLUSH_BYTES or stop.wait(_RETRY_SECONDS):
+                            break
             self._flush()
         finally:
             self._consumer.close()
 
-    def _findings_are_due(self, waited: float) -> bool:
-        """A page links to its finding, so findings do not wait for the other rows, and alerts hardly at all."""
-        findings = self._blocks.get((FINDINGS_TABLE, LINES))
-        if not findings or waited < _HURRY_SECONDS:
+    def _news_is_due(self, waited: float) -> bool:
+        """A notification links to them, so findings do not wait for the other rows, and incidents hardly at all."""
+        findings, incidents = (self._blocks.get((table, LINES), []) for table in _HURRIED)
+        if waited < _HURRY_SECONDS or not (findings or incidents):
             return False
-        return waited >= _FLUSH_SECONDS or any(_ALERT in finding for finding in findings)
+        return waited >= _FLUSH_SECONDS or bool(incidents) or any(_ALERT in finding for finding in findings)
 
     def _flush_is_due(self, waited: float) -> bool:
         """Each insert and each merge has a fixed cost, so heavy traffic goes in fewer, larger parts."""
@@ -73,12 +80,12 @@ class Sink:
 
     def _take(self, message: Message) -> None:
         if error := message.error():
-            if error.fatal():
-                raise KafkaException(error)
-            log.warning("Sink: %s", error.str())
+            report_error("Sink", message, error)
             return
         topic, value = message.topic() or "", message.value()
-        self._positions[topic, message.partition() or 0] = (message.offset() or 0) + 1
+        place, offset = (topic, message.partition() or 0), message.offset() or 0
+        self._bookmarks.read(place, offset, offset + 1)
+        self._positions[place] = offset + 1
         if not value:
             return
         envelope = read_envelope(message.headers())
@@ -90,7 +97,8 @@ class Sink:
             log.warning("Skipped a record in %s that Headwater did not write, at %s", topic, message.offset())
 
     def _write(self, table: str, form: str) -> None:
-        blocks = self._blocks[table, form]
+        if not (blocks := self._blocks.get((table, form))):
+            return
         if form == COLUMNS:
             is_written = self._writer.try_insert_columns(table, blocks)
         else:
@@ -104,10 +112,10 @@ class Sink:
         """Rows first, then offsets."""
         for table, form in list(self._blocks):
             self._write(table, form)
+        self._size = sum(len(block) for blocks in self._blocks.values() for block in blocks)
         if self._blocks:
             return False
-        self._size = 0
-        positions = [TopicPartition(*place, offset) for place, offset in self._positions.items()]
+        positions = self._bookmarks.to_commit(self._positions)
         self._positions.clear()
         # A commit that fails only means that some rows are written again.
         with suppress(KafkaException):
@@ -117,6 +125,9 @@ class Sink:
             if positions:
                 self._consumer.commit(offsets=positions, asynchronous=True)
         return True
+
+    def _assigned(self, _: object, partitions: list[TopicPartition]) -> None:
+        self._bookmarks.resume(partitions)
 
     def _revoked(self, _: object, partitions: list[TopicPartition]) -> None:
         for each in partitions:

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
@@ -118,12 +119,17 @@ def _with_room(agents: list[Row]) -> list[Row]:
     """Past the cap, idle agents give way first, and sooner in a project that has many."""
     if len(agents) <= MAX_AGENTS:
         return agents
-    log.warning("Only %d of %d agents have gauges. The idle ones are left out.", MAX_AGENTS, len(agents))
+    _warn_once()
     agents = sorted(agents, key=lambda row: row["silent_s"])
     ranked = zip(rounds(row["project"] for row in agents), agents, strict=True)
     return [row for _, row in sorted(ranked, key=lambda pair: pair[0] * (_ACTIVE_WITHIN + pair[1]["silent_s"]))][
         :MAX_AGENTS
     ]
+
+
+@cache
+def _warn_once() -> None:
+    log.warning("Only %d agents can have gauges, so idle ones are left out. `headwater_agents` counts all.", MAX_AGENTS)
 
 
 def _rates(store: Store) -> Iterator[GaugeMetricFamily]:

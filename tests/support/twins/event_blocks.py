@@ -3,6 +3,7 @@
 from collections.abc import Container
 from typing import Any
 
+from msgspec.json import decode, encode
 from msgspec.structs import astuple
 
 from headwater_pipeline.engine.deduplication import digest_of
@@ -10,6 +11,7 @@ from headwater_pipeline.engine.topology import AGENTS, RUNS, fields_read
 from headwater_pipeline.kafka.wire.envelope import RECORD_BYTES, partition_of
 from headwater_pipeline.kafka.wire.event_reader import EMPTY
 from headwater_pipeline.kafka.wire.native.layouts import send_block
+from headwater_pipeline.kafka.wire.oversize import fitted
 from headwater_schemas.event import Event
 from tests.support.twins.column_writers import Block, Column, Counts, Hashes, Names, writers_of
 
@@ -63,6 +65,8 @@ class ColumnRouter:
         return start, 0, 0
 
     def add(self, source, stamp, event):
+        if len(encode(event)) > (room := self._topics[RUNS.topic].room - RECORD_BYTES):
+            event = decode(fitted(event, encode, room), type=Event)
         for spec, fields in ((AGENTS, fields_read(AGENTS, event.type)), (RUNS, _LAYOUT)):
             if fields:
                 place = spec.topic, partition_of(event.project, spec.key(event), self._topics[spec.topic].partitions)

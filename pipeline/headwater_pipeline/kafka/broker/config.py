@@ -6,10 +6,20 @@ from typing import Any
 DEFAULT_PARTITIONS = 4
 # Room for the largest rejected input after JSON escaping. Ordinary records are far smaller.
 MAX_RECORD_BYTES = 8 * 1024 * 1024
+# Every topic must allow this much, as Kafka's default does.
+SMALLEST_RECORD_LIMIT = 1_000_000
 # How long a killed worker's partitions wait for another worker.
 SESSION_SECONDS = 10
-# Left to itself, librdkafka prints a line for every attempt to reconnect.
-_DEFAULTS = {"reconnect.backoff.max.ms": 2000, "log_level": 0}
+_DEFAULTS = {
+    "reconnect.backoff.max.ms": 2000,
+    # Left to itself, librdkafka prints a line for every attempt to reconnect.
+    "log_level": 0,
+    # This is how soon a partition that was added is read.
+    "topic.metadata.refresh.interval.ms": 5000,
+    "metadata.max.age.ms": 900_000,
+    # A topic that the broker made unasked would have the wrong settings.
+    "allow.auto.create.topics": False,
+}
 
 
 @dataclass(frozen=True)

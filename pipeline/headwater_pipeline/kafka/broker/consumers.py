@@ -1,8 +1,20 @@
 """The consumers of intake and the sink."""
 
-from confluent_kafka import Consumer
+import logging
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
 from headwater_pipeline.kafka.broker.config import SESSION_SECONDS, KafkaConfig
+from headwater_pipeline.kafka.broker.rights import explain
+
+log = logging.getLogger(__name__)
+
+
+def report_error(reader: str, message: Message, error: KafkaError) -> None:
+    """Raises KafkaException if the consumer has failed for good."""
+    if error.fatal():
+        raise KafkaException(error)
+    log.warning("%s: %s", reader, explain(error, "Read", message.topic() or "that it reads"))
 
 
 def group_consumer(config: KafkaConfig, group: str, **overrides: object) -> Consumer:

@@ -8,18 +8,24 @@ from collections import deque
 from functools import partial
 from typing import Any
 
-from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, Message, Producer
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaException, Message, Producer
 
-from headwater_pipeline.kafka.broker.config import MAX_RECORD_BYTES, KafkaConfig
+from headwater_pipeline.kafka.broker.config import MAX_RECORD_BYTES, SMALLEST_RECORD_LIMIT, KafkaConfig
+from headwater_pipeline.kafka.broker.rights import explain
 
 log = logging.getLogger(__name__)
 
 # Clocks that agree this closely are taken as the same: the estimate is no finer.
 _NEGLIGIBLE_SKEW = 1.0
+_GONE = (KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_OR_PART)
 
 
 class DeliveryError(Exception):
     """A record could not be written, so nothing after it may be acknowledged."""
+
+
+class TopicGone(DeliveryError):
+    """Its topic or partition no longer exists."""
 
 
 class Outbox:
@@ -33,6 +39,8 @@ class Outbox:
                 linger_ms=2,
                 message_timeout_ms=0,
                 message_max_bytes=MAX_RECORD_BYTES,
+                # A topic's limit is on a whole batch.
+                batch_size=SMALLEST_RECORD_LIMIT * 9 // 10,
                 queue_buffering_max_kbytes=256 * 1024,
             )
         )
@@ -40,7 +48,7 @@ class Outbox:
         self._sent = 0
         # Records in flight, oldest first.
         self._waiting: dict[int, None] = {}
-        self._failure: str | None = None
+        self._failure: tuple[str, KafkaError] | None = None
         self._skews: deque[float] = deque([0.0], maxlen=64)
 
     def send(self, topic: str, partition: int, value: bytes | None, **record: Any) -> None:
@@ -55,6 +63,9 @@ class Outbox:
                 return
             except BufferError:
                 self.poll(0.1)
+            except KafkaException as error:
+                self._failure = topic, error.args[0]
+                self.poll()
 
     def mark(self) -> int:
         """Stands for everything sent so far."""
@@ -76,7 +87,9 @@ class Outbox:
     def poll(self, timeout: float = 0) -> None:
         self._producer.poll(timeout)
         if self._failure:
-            raise DeliveryError(self._failure)
+            topic, error = self._failure
+            kind = TopicGone if error.code() in _GONE else DeliveryError
+            raise kind(f"Kafka refused a record for {topic}: {explain(error, 'Write', topic)}")
 
     def broker_time(self) -> float:
         """Now, by the clock that stamps arrivals, as judged from the times of our own records."""
@@ -92,7 +105,7 @@ class Outbox:
 
     def _reported(self, number: int, error: KafkaError | None, message: Message) -> None:
         if error is not None:
-            self._failure = f"Kafka refused a record for {message.topic()}: {error.str()}"
+            self._failure = self._failure or (message.topic() or "", error)
             return
         kind, milliseconds = message.timestamp()
         with self._lock:

@@ -1,6 +1,7 @@
 """Intake's work on each record: decode, validate, price, stamp, and sort into a batch for each owner."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 from confluent_kafka import Message
@@ -8,14 +9,16 @@ from confluent_kafka import Message
 from headwater_pipeline.ingest.admission import Admission
 from headwater_pipeline.ingest.dead_letters import set_aside
 from headwater_pipeline.ingest.inputs import decode_spans
+from headwater_pipeline.kafka.broker.config import MAX_RECORD_BYTES
 from headwater_pipeline.kafka.broker.outbox import Outbox
 from headwater_pipeline.kafka.broker.topics import BY_TRACE, EVENTS, SPANS, Topic
-from headwater_pipeline.kafka.wire.envelope import FROM_TRACES, STAMP_BITS, Envelope, partition_of, read_envelope
+from headwater_pipeline.kafka.wire.envelope import FROM_TRACES, GROWN, STAMP_BITS, Envelope, partition_of, read_envelope
 from headwater_pipeline.kafka.wire.interface import RecordFormat
 from headwater_pipeline.kafka.wire.lines import Batch
+from headwater_pipeline.kafka.wire.oversize import fitted
 from headwater_pipeline.kafka.wire.producers import send_records
 from headwater_pipeline.metrics.pipeline import EVENTS as EVENTS_ACCEPTED
-from headwater_schemas.decoding import BadInput, NarrowDecoder
+from headwater_schemas.decoding import BadInput, NarrowDecoder, decode_event
 
 _encode = msgspec.json.Encoder().encode
 
@@ -61,6 +64,9 @@ class Regrouper:
     def _decode(self, source: str, message: Message, now: float, taken: int) -> int:
         """Route the record's events, but for the first `taken`. Returns how many it has."""
         events, bad = self._decoder.decode(message.value() or b"")
+        if bad and message.key() == GROWN:
+            with suppress(ValueError):
+                events, bad = [decode_event(message.value() or b"", MAX_RECORD_BYTES)], []
         appended: int = message.timestamp()[1]
         stamp: int = (message.offset() or 0) << STAMP_BITS
         arrived = _arrival(appended, now)
@@ -81,7 +87,8 @@ class Regrouper:
             arrived = _arrival(message.timestamp()[1], now)
             for stamp, span in enumerate(spans, (message.offset() or 0) << STAMP_BITS):
                 span.arrived = arrived
-                self._by_trace[partition_of(span.project, "", len(self._by_trace))].add(source, stamp, _encode(span))
+                line = fitted(span, _encode, self._topics[BY_TRACE].room)
+                self._by_trace[partition_of(span.project, "", len(self._by_trace))].add(source, stamp, line)
             self._set_aside(SPANS, message, bad, arrived)
 
     def _set_aside(self, topic: str, message: Message, bad: list[BadInput], arrived: float) -> None:

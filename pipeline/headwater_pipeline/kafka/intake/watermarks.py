@@ -10,6 +10,8 @@ from headwater_pipeline.kafka.broker.offsets import Offsets, Place
 from headwater_pipeline.kafka.broker.outbox import Outbox
 
 _MILLISECOND = 0.001
+# After records were lost, agents get this much of the backlog to be heard from again.
+_GRACE_AFTER_LOSS = 900.0
 
 
 @dataclass
@@ -19,14 +21,25 @@ class Source:
     # The next offset to read, once known.
     position: int | None = None
     clock: float | None = None
+    # Since when the consumer has had nothing more to give, though the partition has.
+    blocked_since: float | None = None
+    _blind_until: float = 0.0
     _last_appended: float = 0.0
     _hold_until: float = 0.0
 
     def read_to(self, position: int, appended: float | None = None) -> None:
+        if position != self.position:
+            self.blocked_since = None
         self.position = max(position, self.position or 0)
-        if appended is not None:
+        if appended is not None and appended >= self._blind_until:
             # More records may follow in the same millisecond.
             self.clock = max(self.clock or 0, appended - _MILLISECOND)
+
+    def caught_up(self, at: float) -> None:
+        self.clock, self.blocked_since, self._blind_until = max(self.clock or 0, at), None, 0.0
+
+    def lost_records_before(self, appended: float) -> None:
+        self._blind_until = appended + _GRACE_AFTER_LOSS
 
     def read_records(self, position: int, last: float, times: Iterable[float], now: float) -> None:
         """Like `read_to`. `times` has the append time of each record, and is read only if there may be a gap.
@@ -85,5 +98,5 @@ def advance_clocks(sources: dict[Place, Source], probe: Probe, ceiling: float) -
     """Each known clock: the wall clock for a partition that is read to its end, else its last append time."""
     for place, source in sources.items():
         if source.position is not None and place in probe.ends and source.position >= probe.ends[place]:
-            source.clock = max(source.clock or 0, probe.at)
+            source.caught_up(probe.at)
     return {place: min(source.clock, ceiling) for place, source in sources.items() if source.clock is not None}

@@ -7,7 +7,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+import msgspec
+
 from headwater_pipeline.engine.checkpoint_pace import CheckpointPace
+from headwater_pipeline.kafka.broker.bookmarks import note_lost
+from headwater_pipeline.kafka.broker.topics import changelog
 from headwater_pipeline.kafka.stages.checkpoints import CheckpointTable
 from headwater_pipeline.kafka.stages.partition import Notifying, Partition, Progress, Work
 from headwater_pipeline.kafka.stages.publisher import Publisher
@@ -15,6 +19,7 @@ from headwater_pipeline.kafka.wire.envelope import Envelope
 from headwater_pipeline.metrics import pipeline as metrics
 from headwater_pipeline.rules.watcher import RulesWatcher
 from headwater_processors.processor import Output
+from headwater_processors.snapshots import SnapshotError
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +52,7 @@ class Wiring:
     checkpoints: CheckpointTable
     log: Log
     outputs_delivered: Callable[[], Awaitable[None]]
+    incarnation: str = ""
 
 
 class Owned:
@@ -56,10 +62,13 @@ class Owned:
         self.wiring, self._rules = wiring, rules
         checkpoint = wiring.checkpoints.load()
         if checkpoint is None:
-            progress = Progress(rules.rules.document, rules.since)
+            progress = Progress(rules.rules.document, rules.since, incarnation=wiring.incarnation)
             self.partition = Partition(wiring.stage, wiring.work, wiring.publisher, progress)
         else:
-            self.partition = Partition.restored(wiring.stage, wiring.work, wiring.publisher, checkpoint)
+            try:
+                self.partition = Partition.restored(wiring.stage, wiring.work, wiring.publisher, checkpoint)
+            except (SnapshotError, msgspec.DecodeError) as error:
+                raise SnapshotError(f"in {changelog(wiring.stage)}, partition {wiring.number}: {error}") from None
         self._started = False
         self._labels = (wiring.stage, str(wiring.number))
         self._pace = CheckpointPace(time.time())
@@ -105,7 +114,7 @@ class Owned:
             blob = self.partition.checkpoint()
             cost = time.thread_time() - began
             await self.wiring.outputs_delivered()
-            await self.wiring.checkpoints.save(offset, blob)
+            await self.wiring.checkpoints.save(offset + self.partition.progress.earlier_records, blob)
             await self.wiring.log.commit(offset)
             self._pace.taken(time.time(), cost, len(blob))
             metrics.CHECKPOINT_BYTES.labels(*self._labels).set(len(blob))
@@ -138,8 +147,21 @@ class Owned:
             await self.checkpoint()
         else:
             self._replay_until = (await self.wiring.log.bounds())[1]
+            await self._follow_topic(self._replay_until)
         self.partition.configure()
         self._started = True
+
+    async def _follow_topic(self, end: int) -> None:
+        """A topic that was deleted and made again is read from its start. The state is kept."""
+        progress, incarnation = self.partition.progress, self.wiring.incarnation
+        is_new = progress.incarnation not in ("", incarnation) or progress.next_offset > end
+        progress.incarnation = incarnation
+        if is_new:
+            log.warning(
+                "The %s stage's topic has been made again. What was unread in partition %s is lost.", *self._labels
+            )
+            progress.earlier_records, progress.next_offset = progress.earlier_records + progress.next_offset, 0
+            await self.checkpoint()
 
     def _deliveries(self) -> int:
         return self.wiring.work.notifier.changed if self.wiring.work.notifier else 0
@@ -151,7 +173,11 @@ class Owned:
         follows, self._last_stray = offset == self._last_stray + 1, offset
         if offset > needed and not follows and (await self.wiring.log.bounds())[0] >= offset:
             if needed:
-                log.error("%s: Kafka has deleted %d records that were never read", self._labels, offset - needed)
+                note_lost(
+                    self.wiring.stage,
+                    f"the {self.wiring.stage} stage's partition {self.wiring.number}",
+                    offset - needed,
+                )
             return True
         if not needed - _READ_THROUGH <= offset < needed:
             await self._seek()

@@ -127,6 +127,9 @@ class Progress(msgspec.Struct):
     clock: float = 0.0
     last_stamp: int = 0
     work: bytes = b""
+    # The incarnation of the topic that `next_offset` is in, and how many records its earlier ones had.
+    incarnation: str = ""
+    earlier_records: int = 0
 
 
 class Partition:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from headwater_pipeline.engine.topology import NOTIFIER, StageSpec, as_item, by_project, followers, takers
 from headwater_pipeline.kafka.broker.outbox import Outbox
@@ -9,11 +10,13 @@ from headwater_pipeline.kafka.broker.topics import EVENTS, RESULTS, Topic
 from headwater_pipeline.kafka.wire.envelope import COLUMNS, FROM_TRACES, STAMP_BITS, VERSION, Envelope, partition_of
 from headwater_pipeline.kafka.wire.interface import Blocks, RecordFormat
 from headwater_pipeline.kafka.wire.lines import LinesFormat
+from headwater_pipeline.kafka.wire.oversize import fitted
 from headwater_pipeline.kafka.wire.producers import send_records
 from headwater_processors.processor import Output
 from headwater_schemas.encoding import encode_event
 from headwater_schemas.event import Event
 from headwater_schemas.finding import Finding
+from headwater_schemas.limits import MAX_EVENT_BYTES
 from headwater_schemas.record import Record
 
 _ITEMS_A_TICK = 500
@@ -35,6 +38,8 @@ class Publisher:
         self._for_stages: dict[tuple[str, int], list[bytes]] = defaultdict(list)
         self._blocks = form.table_blocks()
         self._blocks_by_class: dict[type, Blocks | None] = {}
+        # What the blocks hold, in case one turns out too large.
+        self._in_blocks: list[Any] = []
         self._is_holding = False
 
     def encode(self, outputs: Sequence[Output]) -> list[Output]:
@@ -46,6 +51,7 @@ class Publisher:
             if blocks := self._blocks_for(type(output)):
                 self._queue_for_stages(output)
                 blocks.add(output)
+                self._in_blocks.append(output)
             elif isinstance(output, Record) and output.TABLE is None and takers(self._spec, type(output)):
                 self._queue_for_stages(output)
             else:
@@ -62,13 +68,14 @@ class Publisher:
         for output in others:
             if isinstance(output, Finding):
                 owner = self._owner(NOTIFIER, output)
-                self._send(NOTIFIER.topic, owner, [_PLAIN.encode(output)], _PLAIN, output.project.encode())
+                line = fitted(output, _PLAIN.encode, self._topics[NOTIFIER.topic].room)
+                self._send(NOTIFIER.topic, owner, [line], _PLAIN, output.project.encode())
             self._queue_for_stages(output)
         for (topic, owner), items in self._for_stages.items():
             self._unticked += len(items)
             self._send(topic, owner, items, self._format)
         self._for_stages.clear()
-        events = [encode_event(each) for each in others if isinstance(each, Event)]
+        events = [fitted(each, encode_event, MAX_EVENT_BYTES) for each in others if isinstance(each, Event)]
         self._send(EVENTS, self._partition % self._topics[EVENTS].partitions, events, _PLAIN, FROM_TRACES)
         self._store([each for each in others if isinstance(each, Record)])
 
@@ -101,15 +108,22 @@ class Publisher:
 
     def _queue_for_stages(self, output: Output) -> None:
         for spec in takers(self._spec, type(output)):
-            self._for_stages[spec.topic, self._owner(spec, output)].append(self._format.encode(as_item(output)))
+            item = fitted(as_item(output), self._format.encode, self._topics[spec.topic].room)
+            self._for_stages[spec.topic, self._owner(spec, output)].append(item)
 
     def _store(self, records: list[Record]) -> None:
         topic = self._topics[RESULTS]
         for kind, blocks in self._blocks.items():
             assert issubclass(kind, Record)
-            for block in blocks.take():
+            taken = blocks.take()
+            if any(len(block) > topic.room for block in taken):
+                # As JSON, each row can be cut by itself.
+                records += [each for each in self._in_blocks if isinstance(each, kind)]
+                continue
+            for block in taken:
                 headers = Envelope(VERSION, table=kind.TABLE, format=COLUMNS).headers()
                 self._outbox.send(topic.name, self._partition % topic.partitions, block, headers=headers)
+        self._in_blocks.clear()
         send_records(self._outbox, self._topics, records, self._partition)
 
     def _send(

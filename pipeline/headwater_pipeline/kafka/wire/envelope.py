@@ -12,6 +12,8 @@ VERSION = 2
 STAMP_BITS = 20
 # The key of records in the events topic that the traces stage wrote. Intake keeps their stamps.
 FROM_TRACES = b"headwater-traces"
+# The key of a record whose one event was within the limit as it came, and has grown by being encoded again.
+GROWN = b"headwater-grown"
 # What a record's value is: JSON Lines; a block of `columns`, which holds its own stamps; or a MessagePack array.
 LINES, COLUMNS, ARRAY = "lines", "columns", "array"
 # Under a broker's default limit, since a topic that was there before us may have it.

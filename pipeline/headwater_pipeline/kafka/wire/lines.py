@@ -12,6 +12,7 @@ from headwater_pipeline.kafka.broker.outbox import Outbox
 from headwater_pipeline.kafka.broker.topics import Topic
 from headwater_pipeline.kafka.wire.envelope import LINES, RECORD_BYTES, VERSION, Envelope, partition_of
 from headwater_pipeline.kafka.wire.interface import Blocks
+from headwater_pipeline.kafka.wire.oversize import fitted
 from headwater_processors.processor import Output
 from headwater_schemas.encoding import joined_lines
 from headwater_schemas.event import Event
@@ -29,15 +30,18 @@ class Batch:
         self._size = 0
 
     def add(self, source: str, stamp: int, line: bytes) -> None:
-        stamps, lines = self._by_source.get(source) or self._by_source.setdefault(source, ([], []))
+        stamps, lines = self._by_source.get(source) or ([], [])
         # The traces stage, after a crash, writes again what it wrote before.
         if stamps and stamp <= stamps[-1]:
             return
+        if self._size + len(line) > RECORD_BYTES:
+            self.send({}, 0)
+            stamps, lines = [], []
+        if not stamps:
+            self._by_source[source] = stamps, lines
         stamps.append(stamp)
         lines.append(line)
         self._size += len(line)
-        if self._size > RECORD_BYTES:
-            self.send({}, 0)
 
     def send(self, clocks: dict[int, float], sources: int) -> None:
         if not (self._by_source or clocks):
@@ -54,6 +58,7 @@ class LineRouter:
             [Batch(outbox, topic.name, each) for each in range(topic.partitions)]
             for topic in (topics[AGENTS.topic], topics[RUNS.topic])
         )
+        self._room = min(topics[AGENTS.topic].room, topics[RUNS.topic].room)
         self._owners: dict[tuple[str, str], int] = {}
 
     def scan(
@@ -62,7 +67,8 @@ class LineRouter:
         return start, 0, 0
 
     def add(self, source: str, stamp: int, event: Event) -> None:
-        line = _encode(event)
+        if len(line := _encode(event)) > self._room:
+            line = fitted(event, _encode, self._room)
         if event.type not in AGENTS.skips:
             self._by_agent[self._owner(event.project, AGENTS.key(event))].add(source, stamp, line)
         # The sink stores the events of this topic, so it gets them all.

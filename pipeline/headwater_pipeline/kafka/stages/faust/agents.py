@@ -177,6 +177,7 @@ class FaustStages:
             CheckpointTable(self._tables[stage].data.data, place.partition, write, self.outbox.delivered),
             FaustLog(self._app, self._offsets, place),
             self.outbox.delivered,
+            self._topics[spec.topic].incarnation,
         )
 
     def _work(self, spec: StageSpec, partition: int, publisher: Publisher) -> Work:

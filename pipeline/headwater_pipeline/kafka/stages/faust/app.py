@@ -4,11 +4,14 @@ import ssl
 from typing import Any
 
 import faust
+from faust.auth import OAuthCredentials
+from faust.types.auth import CredentialsT
 
 from headwater_pipeline.kafka.broker.config import SESSION_SECONDS, KafkaConfig
 from headwater_pipeline.kafka.broker.topics import KafkaSetupError
+from headwater_pipeline.kafka.stages.faust.oauth import ClientCredentials
 
-_SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 # From each partition. aiokafka copies an answer several times, which costs less when it is small. Kafka still
 # sends a larger record, whole.
 _FETCH_BYTES = 2 * 1024 * 1024
@@ -60,7 +63,7 @@ def shorten_fetches(app: faust.App) -> None:
     thread._create_consumer = create_impatient
 
 
-def credentials(settings: dict[str, Any]) -> faust.SASLCredentials | faust.SSLCredentials | None:
+def credentials(settings: dict[str, Any]) -> CredentialsT | None:
     """The librdkafka security properties, in the form that Faust's own Kafka client takes."""
     protocol = settings.get("security.protocol", "plaintext").upper()
     context = _tls_context(settings) if protocol.endswith("SSL") else None
@@ -69,6 +72,8 @@ def credentials(settings: dict[str, Any]) -> faust.SASLCredentials | faust.SSLCr
     mechanism = (settings.get("sasl.mechanism") or settings.get("sasl.mechanisms") or "").upper()
     if mechanism not in _SASL_MECHANISMS:
         raise KafkaSetupError(f"HEADWATER_KAFKA_SASL_MECHANISM must be one of {', '.join(_SASL_MECHANISMS)}")
+    if mechanism == "OAUTHBEARER":
+        return OAuthCredentials(oauth_cb=ClientCredentials(settings), ssl_context=context)
     user, password = settings.get("sasl.username"), settings.get("sasl.password")
     return faust.SASLCredentials(username=user, password=password, mechanism=mechanism, ssl_context=context)
 

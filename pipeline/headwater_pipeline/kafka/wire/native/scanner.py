@@ -22,6 +22,7 @@ from headwater_pipeline.kafka.wire.envelope import FROM_TRACES, RECORD_BYTES
 from headwater_pipeline.kafka.wire.event_reader import EMPTY
 from headwater_pipeline.kafka.wire.native import _native
 from headwater_pipeline.kafka.wire.native.layouts import layout_of, send_block
+from headwater_pipeline.kafka.wire.oversize import fitted
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.event import DEFAULT_PROJECT, OUR_ID_PREFIX, PULSE_TYPES, Event, EventType
 from headwater_schemas.limits import MAX_EVENT_BYTES, MAX_PAYLOAD_VALUES
@@ -73,13 +74,13 @@ def _needs(kind: str) -> tuple[str, ...]:
     return {"llm_call": ("cost_usd",), "score": ("name", "score", "run_id")}.get(kind, ())
 
 
-def _settle(admission: Admission, line: bytes) -> bytes | None:
+def _settle(admission: Admission, room: int, line: bytes) -> bytes | None:
     try:
         event = decode_event(line)
     except ValueError:
         return None
     admission.price(event)
-    return _encode(event)
+    return fitted(event, _encode, room)
 
 
 class ScanningRouter:
@@ -92,6 +93,8 @@ class ScanningRouter:
         ]
         fields = _fields()
         self._senders = senders
+        # An event may join a block that is all but full.
+        self._room = min(by_agent.room, by_run.room) - RECORD_BYTES
         self._scanner = _native.Scanner(
             fields=fields,
             types=tuple((_needs(kind), tuple(fields_read(AGENTS, kind))) for kind in get_args(EventType)),
@@ -112,10 +115,10 @@ class ScanningRouter:
     def scan(
         self, source: str, partition: int, messages: list[Message], start: int, now: float, admission: Admission
     ) -> tuple[int, int, int]:
-        return self._scanner.take(messages, start, source, partition, now, partial(_settle, admission))
+        return self._scanner.take(messages, start, source, partition, now, partial(_settle, admission, self._room))
 
     def add(self, source: str, stamp: int, event: Event) -> None:
-        self._scanner.add(source, stamp, _encode(event))
+        self._scanner.add(source, stamp, fitted(event, _encode, self._room))
 
     def send(self, clocks: dict[int, float], sources: int) -> None:
         for number, send in enumerate(self._senders):

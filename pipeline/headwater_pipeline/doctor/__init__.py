@@ -1,0 +1,1 @@
+"""`headwater doctor`: checks on a deployment, each with what to mend."""
