@@ -57,7 +57,12 @@ def test_cost_by_each_label_sums_to_the_totals_under_the_runs_labels(session_sto
 def client(store):
     ended = Event(ts=NOW, agent="a", type="run_end", run_id="r", tenant="acme")
     graded = Event(ts=NOW - 99, agent="-", type="score", run_id="r", tenant="wrong", name="n", score=1)
-    calls = [call(0.3, run_id="r", model="small"), call(40, model="large"), call(None, model="ours")]
+    calls = [
+        call(0.3, run_id="r", model="small"),
+        call(40, model="large"),
+        call(None, model="ours"),
+        call(None, status="error"),
+    ]
     store.insert_outputs(stored([*calls, ended, graded, call(10, ago=7000, model="large"), call(5, ago=9000)]))
     return browse(store)
 

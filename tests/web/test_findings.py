@@ -1,13 +1,14 @@
 import time
 
 import pytest
+from msgspec import to_builtins
 
 from headwater_pipeline.ingest.dead_letters import set_aside
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.event import Event
 from headwater_schemas.finding import Finding
 from headwater_schemas.times import iso
-from tests.support.pages import browse, links_of, outputs_of
+from tests.support.pages import browse, incident, links_of, outputs_of
 
 NOW = time.time()
 
@@ -33,9 +34,15 @@ def test_an_open_stall_says_how_long_it_has_lasted_by_now(store):
         "Writer has produced nothing for 20s while active.",
         {"since": iso(time.time() - 665), "silent_s": 20},
     )
-    store.insert_outputs([finding("s", 650, code="stall", detail=detail, data=data)])
-    for path in ("/", "/findings", "/findings/s"):
-        assert "has produced nothing for 11m" in browse(store).get(path).text, path
+    store.insert_outputs(
+        [
+            finding("s", 650, code="stall", detail=detail, data=data),
+            incident(project="default", code="stall", findings=["s"], latest_text=detail, text=detail),
+        ]
+    )
+    for path in ("/", "/findings", "/findings/s", "/incidents", "/incidents/outage"):
+        page = browse(store).get(path).text.partition("The first notification")[0]
+        assert ("nothing for 11m" in page, "for 20s" in page) == (True, False), path
 
 
 @pytest.mark.parametrize("run_id", [None, "r"])
@@ -51,6 +58,19 @@ def test_a_silence_shows_the_last_events_of_its_capability_however_old(store):
     last = Event(ts=NOW - 5 * 86400, agent="mailer", capability="mail", type="action", detail="the last mail")
     page = page_of(store, [last, *other_work(NOW - 500)], "silent", heartbeat={"every": "1h"})
     assert ("the last mail" in page, "swept" in page) == (True, False)
+
+
+def test_an_incident_shows_the_deploy_before_it_and_a_signals_finding_its_readings(store):
+    outage, deploy = (
+        incident(project="default"),
+        Event(ts=NOW - 900, agent="ci", type="change", what="deploy", after="4f2a9c1"),
+    )
+    data = to_builtins({"title": outage.title, "cause": outage.cause, "evidence": outage.evidence})
+    store.insert_outputs(
+        [*outputs_of([deploy], {}), outage, finding("f", 60, code="calls_failing", agent=None, data=data)]
+    )
+    assert "4f2a9c1" in browse(store).get("/incidents/outage").text
+    assert "<strong>94%</strong>" in browse(store).get("/findings/f").text
 
 
 def test_findings_come_newest_first_with_their_end_and_length_and_filters_forgive(store):

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         named += [("(the rest)", reply["rest"])] * bool(reply["rest"]) + [("Total", reply["total"])]
         columns = (reply["by"], "Cost", "Period before", "Change", "Calls", "Unpriced")
         print_table(f"Cost in the range {args.range}", columns, [(name, *_figures(row)) for name, row in named])
-        if unpriced := reply["total"]["unpriced_llm_calls"]:
+        if unpriced := _unpriced(reply["total"]):
             print(
                 f"\n{counted(unpriced, 'call')} had no price, so the true cost is higher. Give `prices` in the rules."
             )
@@ -46,8 +46,12 @@ def _figures(row: dict[str, Any]) -> tuple[object, ...]:
     cost, before = row["cost_usd"], row["previous_cost_usd"]
     against = (f"${before:,.4f}", f"{cost / before - 1:+.0%}") if before else (None, None)
     return (
-        f"${cost:,.4f}" + "+" * bool(row["unpriced_llm_calls"]),
+        f"${cost:,.4f}" + "+" * bool(_unpriced(row)),
         *against,
         row["llm_calls"],
-        row["unpriced_llm_calls"],
+        _unpriced(row),
     )
+
+
+def _unpriced(row: dict[str, Any]) -> int:
+    return int(row["unpriced_llm_calls"] - row["refused_llm_calls"])

@@ -20,6 +20,9 @@ _FIGURES = {
     "cost_usd": "sumIf(ifNull(cost_usd, 0), is_now)",
     "llm_calls": "countIf(is_now)",
     "unpriced_llm_calls": "countIf(is_now AND cost_usd IS NULL)",
+    # Of the unpriced, those that failed and used no tokens that are known. Providers do not charge for them.
+    "refused_llm_calls": "countIf(is_now AND cost_usd IS NULL AND status = 'error' AND NOT ifNull(input_tokens, 0) "
+    "AND NOT ifNull(output_tokens, 0))",
     "previous_cost_usd": "sumIf(ifNull(cost_usd, 0), NOT is_now)",
 }
 _SHORT_NAMES = {"user": "user_id", "session": "session_id", "conversation": "session_id"}

@@ -1,7 +1,6 @@
 """Stored incidents, how many notifications they sent, and the maintenance windows."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -77,10 +76,6 @@ def count_notifications(store: Store, project: str | None, since: float | None) 
     )
     names = ("incidents", "notifications", "false_incidents", "false_notifications")
     return {name: sum(row[name] for row in rows) for name in names} | {"by_code": rows}
-
-
-def count_open_incidents(incidents: Sequence[Incident], project: str | None = None) -> Counter[str]:
-    return Counter(each.severity for each in incidents if not each.resolved_at and project in (None, each.project))
 
 
 def list_maintenance(store: Store, project: str | None) -> list[Row]:

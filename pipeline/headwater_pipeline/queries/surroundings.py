@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+from headwater_pipeline.queries.drift import list_changes
 from headwater_pipeline.store import Store
 from headwater_schemas.finding import Finding
 from headwater_schemas.times import parse_time
@@ -57,6 +58,12 @@ def last_events(store: Store, finding: Finding, until: float, limit: int = 12) -
 
     # The table's key finds those outside runs at once. The others take a scan.
     return read("run_id = ''") or (read("run_id != ''") if finding.capability else [])
+
+
+def changes_before(store: Store, project: str, at: float, agent: str | None) -> list[dict[str, Any]]:
+    """The last few of the day before. Whoever announced a deploy, it may have changed this agent too."""
+    changes = list_changes(store, project, at - 86400, at)
+    return [each for each in changes if each["source"] == "event" or agent in (None, each["component"])][:5]
 
 
 def counts_failures(finding: Finding) -> bool:

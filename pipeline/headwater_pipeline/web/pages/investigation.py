@@ -7,17 +7,18 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from headwater_pipeline.queries.drift import MAX_RUNS, get_series, list_changes, list_series
+from headwater_pipeline.queries.drift import MAX_RUNS, get_series, list_series
 from headwater_pipeline.queries.errors import NotFound
 from headwater_pipeline.queries.explorer import get_metric
 from headwater_pipeline.queries.findings import get_finding
 from headwater_pipeline.queries.incidents import incidents_holding
 from headwater_pipeline.queries.live import rates_between
 from headwater_pipeline.queries.runs import get_run, list_runs
-from headwater_pipeline.queries.surroundings import counts_failures, last_events, span_around
+from headwater_pipeline.queries.surroundings import changes_before, counts_failures, last_events, span_around
 from headwater_pipeline.web.pages.drawing.charts import time_chart
 from headwater_pipeline.web.pages.drawing.graphs import Drawing, Edge, draw_graph
 from headwater_pipeline.web.pages.drawing.timeline import describe_event, draw_timeline, without_ticks
@@ -27,11 +28,11 @@ from headwater_pipeline.web.services import services
 from headwater_schemas.drift import DRIFT_CODES, SeriesName
 from headwater_schemas.finding import Finding
 from headwater_schemas.headlines import next_checks
+from headwater_schemas.incident import Evidence
 from headwater_schemas.times import parse_time
 
 _FIRST_CHARTS = 4
 _STREAM_CODES = ("stall", "spike", "thrash")
-_CHANGES_WITHIN = 86400
 
 
 def investigation(request: Request) -> Response:
@@ -114,7 +115,10 @@ def _other(page: Page, finding: Finding) -> dict[str, Any]:
         points = rates_between(store, project, agent, opened - 180, opened + 300)
         shown["chart"] = time_chart({"points": points, "unit": "count", "smooth": False}, finding.opened_at, "opened")
         shown["chart_title"] = f"Tokens a second, over all streams of {agent}"
-    changes = list_changes(store, project, opened - _CHANGES_WITHIN, opened)
-    # Whoever announced a deploy, it may have changed this agent too.
-    related = [each for each in changes if each["source"] == "event" or agent in (None, each["component"])]
-    return shown | {"changes": related[:5]}
+    # A signal's finding holds the same evidence as its incident.
+    signal = (
+        msgspec.convert(finding.data["evidence"], Evidence)
+        if "cause" in finding.data and "evidence" in finding.data
+        else None
+    )
+    return shown | {"signal": signal, "changes": changes_before(store, project, opened, agent)}

@@ -6,9 +6,11 @@ from typing import Generic, NamedTuple, TypeVar
 from starlette.requests import Request
 
 from headwater_pipeline.queries.findings import list_findings
+from headwater_pipeline.queries.wording import current_detail
 from headwater_pipeline.store import Store
 from headwater_pipeline.web.replies import integer_parameter
 from headwater_schemas.finding import Finding
+from headwater_schemas.incident import Incident
 
 Item = TypeVar("Item")
 
@@ -39,6 +41,15 @@ def ranked(findings: Iterable[Finding]) -> list[Ranked]:
         cause = (each.project, each.code, each.agent, str(each.data.get("tool"))) if each.run_id else each.id
         groups.setdefault(cause, []).append(each)
     return [Ranked(group[0], len(group) - 1) for group in groups.values()]
+
+
+def up_to_now(store: Store, incidents: list[Incident]) -> list[Incident]:
+    """The same incidents, with each open stall's length brought up to now in its text."""
+    stalls = {each.findings[0]: each for each in incidents if each.code == "stall" and each.findings}
+    for finding in list_findings(store, ids=list(stalls)) if stalls else ():
+        incident = stalls[finding.id]
+        incident.latest_text = incident.latest_text.replace(finding.detail, current_detail(finding))
+    return incidents
 
 
 def page_number(request: Request) -> int:

@@ -6,11 +6,11 @@ from starlette.responses import Response
 from headwater_pipeline.queries.agents import agent_names, list_agents
 from headwater_pipeline.queries.drift import list_changes
 from headwater_pipeline.queries.findings import list_findings
-from headwater_pipeline.queries.incidents import count_open_incidents, list_incidents, list_maintenance
+from headwater_pipeline.queries.incidents import list_incidents, list_maintenance
 from headwater_pipeline.queries.rates import Scope, run_rates, trend
 from headwater_pipeline.queries.surroundings import count_open, last_active
 from headwater_pipeline.queries.upkeep import list_rejected
-from headwater_pipeline.web.pages.listing import Ranked, paged, ranked_open
+from headwater_pipeline.web.pages.listing import Ranked, paged, ranked_open, up_to_now
 from headwater_pipeline.web.pages.rendering import Page
 
 _MAX_INCIDENTS = 500
@@ -24,11 +24,10 @@ def overview(request: Request) -> Response:
     if page.spans_projects:
         return _every_project(page)
     scope = Scope(project, page.since("24h"))
-    incidents = list_incidents(store, project, limit=_MAX_INCIDENTS)
+    incidents = up_to_now(store, list_incidents(store, project, limit=_MAX_INCIDENTS))
     return page.render(
         "overview.html",
         incidents=incidents,
-        incident_counts=count_open_incidents(incidents),
         windows=list_maintenance(store, project),
         counts=count_open(store)[project],
         last_active=last_active(store, project),
@@ -71,7 +70,7 @@ def _every_project(page: Page) -> Response:
         project=None,
         ordered=sorted(page.projects, key=lambda name: (-counts[name]["alert"], -counts[name]["warn"])),
         counts=counts,
-        incidents=incidents,
+        incidents=up_to_now(page.store, incidents),
         windows=list_maintenance(page.store, None),
         agents=agent_names(page.store, None, 21),
         ranked=ranked_open(page.store, None),

@@ -16,14 +16,11 @@ from headwater_pipeline.ingest.interface import Unavailable
 from headwater_pipeline.queries.errors import BadQuery, NotFound
 from headwater_pipeline.store import StoreError
 from headwater_pipeline.web import api, pages
+from headwater_pipeline.web.app.errors import EXPECTED, explain
 from headwater_pipeline.web.guard import Access, Guard
 from headwater_pipeline.web.replies import Json
 from headwater_pipeline.web.services import Services
 from headwater_pipeline.web.throttle import DEFAULT_BYTES_PER_SECOND, Throttle
-
-log = logging.getLogger(__name__)
-
-_EXPECTED = (HTTPException, NotFound, BadQuery, Unavailable, StoreError, ClientDisconnect)
 
 
 def create_app(services: Services, access: Access, bytes_per_second: int = DEFAULT_BYTES_PER_SECOND) -> Starlette:
@@ -39,27 +36,8 @@ def create_app(services: Services, access: Access, bytes_per_second: int = DEFAU
             Middleware(Guard, access),
             Middleware(Throttle, bytes_per_second),
         ],
-        exception_handlers=dict.fromkeys(_EXPECTED, _explain),
+        exception_handlers=dict.fromkeys(EXPECTED, explain),
     )
     app.state.services = services
     app.state.needs_write_token = access.write_token is not None
     return app
-
-
-def _explain(request: Request, error: Exception) -> Response:
-    """JSON `{error}` for programs, and a page for a browser."""
-    status, message, headers = 400, str(error), {}
-    if isinstance(error, HTTPException):
-        status, message, headers = error.status_code, error.detail, dict(error.headers or {})
-    elif isinstance(error, NotFound):
-        status = 404
-    elif isinstance(error, Unavailable):
-        status, headers = error.status, {"Retry-After": str(error.retry_after)}
-    elif isinstance(error, StoreError) and error.unreachable:
-        status, message, headers = 503, "ClickHouse cannot be reached; paging does not need it", {"Retry-After": "5"}
-    elif isinstance(error, StoreError):
-        log.error("A query for %r failed: %s", request.url.path, error)
-        status, message = 500, "ClickHouse refused a query; the server's log has the cause"
-    if request.url.path.startswith(("/api/", "/v1/")):
-        return Json({"error": message}, status, headers)
-    return pages.error_page(request, status, message)
