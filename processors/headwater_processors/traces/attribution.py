@@ -78,10 +78,12 @@ def open_run(visit: Visit, span: Span, agent: str) -> Run:
 
 def take_labels(run: Run, trace: Trace, span: Span) -> None:
     """The run's first trace has the last word. Those that follow only add to it."""
+    run.thread = run.thread or trace.thread
+    if run.labels and trace.labels.items() <= run.labels.items() and not (span.version or trace.task_type):
+        return
     own = (("service", span.service), ("version", span.version), ("task_type", trace.task_type))
     known = {name: value for name, value in own if value} | run.labels
     run.labels = known | trace.labels if trace.id == run.traces[0] else trace.labels | known
-    run.thread = run.thread or trace.thread
 
 
 def resume(visit: Visit, run: Run, at: float) -> None:
@@ -93,17 +95,24 @@ def resume(visit: Visit, run: Run, at: float) -> None:
 
 
 def put(visit: Visit, run: Run, kind: EventType, agent: str, ts: float, event_id: str, **fields: Any) -> None:
-    fields = {"session_id": run.thread, **run.labels, **fields}
-    visit.out.append(
-        Event(ts=ts, agent=agent, type=kind, project=visit.project.name, run_id=run.id, event_id=event_id, **fields)
-    )
+    _put(visit, run, {"ts": ts, "agent": agent, "type": kind, "event_id": event_id, **run.labels, **fields})
+
+
+def _put(visit: Visit, run: Run, fields: dict[str, Any]) -> None:
+    fields["project"], fields["run_id"] = visit.project.name, run.id
+    fields.setdefault("session_id", run.thread)
+    visit.out.append(Event(**fields))
 
 
 def put_span(visit: Visit, span: Span, kind: EventType, agent: str, **fields: Any) -> Run:
     """Put out the one event that a span stands for. Raises NotYet."""
     run = open_run(visit, span, agent)
     own: dict[str, Any] = {
+        **run.labels,
         "ts": span.ended_at,
+        "agent": agent,
+        "type": kind,
+        "event_id": f"{span.trace_id}:{span.span_id}",
         "span_id": span.span_id,
         "status": "error" if span.failed else "ok",
         "duration_ms": duration_ms(span.started_at, span.ended_at),
@@ -112,8 +121,9 @@ def put_span(visit: Visit, span: Span, kind: EventType, agent: str, **fields: An
         # A trace can cross services.
         "service": span.service or run.labels.get("service"),
         "version": span.version or run.labels.get("version"),
+        **fields,
     }
-    put(visit, run, kind, agent, event_id=f"{span.trace_id}:{span.span_id}", **(own | fields))
+    _put(visit, run, own)
     visit.trace.fates[span.span_id] = "counted"
     return run
 

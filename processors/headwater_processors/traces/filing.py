@@ -21,10 +21,12 @@ def file_span(project: Project, trace: Trace, span: Span) -> None:
         return
     trace.only_notes = False
     trace.entered = trace.entered or span.remote_parent
-    if span.labels and span.labels != trace.labels:
+    if span.labels and (span.started_at < trace.labelled_from or span.labels != trace.labels):
         _note_labels(project, trace, span, span.labels)
-    trace.started_at = min(trace.started_at, span.started_at)
-    trace.ended_at = max(trace.ended_at, span.ended_at)
+    if span.started_at < trace.started_at:
+        trace.started_at = span.started_at
+    if span.ended_at > trace.ended_at:
+        trace.ended_at = span.ended_at
     trace.task_type = trace.task_type or span.task_type
     trace.team = trace.team or span.team
     if span.parent_id is None:

@@ -54,7 +54,7 @@ class TracesProcessor:
         self._from_file = since is None
 
     def process(self, items: Sequence[Span]) -> None:
-        state = self._state
+        state, last = self._state, None
         for span in items:
             project = state.projects.get(span.project)
             if project is None:
@@ -70,7 +70,9 @@ class TracesProcessor:
             if span.event is not None:
                 span = self._import(span)
             file_span(project, trace, span)
-            state.visits.set(f"{trace.id} {project.name}", span.arrived)
+            if trace is not last:
+                state.visits.set(f"{trace.id} {project.name}", span.arrived)
+                last = trace
             if span.link:
                 note_link(trace, self._trace(project, span.link[0], span.arrived), span)
             state.counter.add(span)
@@ -132,7 +134,7 @@ class TracesProcessor:
         return Visit(project, trace, now, self._from_file, final, self._events)
 
     def _look_after(self, project: Project, trace: Trace, now: float) -> None:
-        waiting = advance(self._visit(project, trace, now))
+        waiting = advance(visit := self._visit(project, trace, now))
         idle, finished = now - trace.last_arrived, _is_finished(project, trace)
         forget_at = trace.last_arrived + (_KEEP_FINISHED if finished else _KEEP_PAUSED if trace.pauses else _KEEP_OPEN)
         let_go_at = trace.last_arrived + (_KEEP_SPANS if finished else _KEEP_OPEN)
@@ -142,7 +144,7 @@ class TracesProcessor:
         if now >= let_go_at and trace.spans:
             self._let_go(project, trace, now)
         if waiting:
-            due = now + (1 if idle <= RUNNING else 15)
+            due = max(now + (1 if idle <= RUNNING else 15), visit.idle_until)
         else:
             # Another trace may finish this one's run meanwhile.
             due = min(forget_at, now + max(_KEEP_SPANS, idle)) if trace.spans else forget_at

@@ -76,9 +76,11 @@ def _advance_run(visit: Visit) -> bool:
 def _infer_old_turns(visit: Visit, run: Run) -> bool:
     """A turn that ends later can change who came before this one, so this is slow to decide."""
     if run.ended:
-        wait_unless(visit.stragglers_in(visit.trace.last_arrived))
+        wait_unless(visit.rest_until_stragglers_in(visit.trace.last_arrived))
         _count_late_turns(visit, visit.trace)
     waiting = [turn for turn in run.turns if turn.inside is None]
+    if not waiting:
+        return False
     due = [turn for turn in waiting if run.ended or visit.long_wait_over(turn.arrived)]
     infer_handoffs(visit, run, due)
     return len(due) < len(waiting)
@@ -131,11 +133,11 @@ def _is_over(visit: Visit, members: list[Trace]) -> bool:
     if not all(all(member.messages.values()) for member in members):
         # A message that nobody has finished with: some agent is at work on it.
         return False
-    if not visit.from_file and any(parent not in member.spans for member in members for parent in member.children):
+    if not visit.from_file and not all(member.children.keys() <= member.spans.keys() for member in members):
         return visit.long_wait_over(arrived)
     if len(members) == 1 and root and root.whole:
         return visit.brief_wait_over(arrived)
-    return visit.stragglers_in(arrived)
+    return visit.rest_until_stragglers_in(arrived) if len(members) == 1 else visit.stragglers_in(arrived)
 
 
 def _end(visit: Visit, run: Run, members: list[Trace]) -> None:

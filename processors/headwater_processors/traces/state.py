@@ -1,6 +1,7 @@
 """What the traces stage remembers."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, TypeVar
 
 from msgspec import Struct, field
@@ -177,6 +178,7 @@ def remember(names: dict[str, Value], name: str, value: Value) -> None:
     names[name] = value
 
 
+@lru_cache(MAX_NAMES)
 def simple_name(agent: str) -> str:
     """`Billing Agent` is `billing_agent` in the name of a tool."""
     return "".join(filter(str.isalnum, agent.lower()))

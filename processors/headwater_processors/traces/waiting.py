@@ -40,6 +40,8 @@ class Visit:
     from_file: bool
     final: bool
     out: list[Event]
+    # Set where only time, or a new span of this trace, can move it on. Otherwise it is looked at every second.
+    idle_until: float = 0.0
 
     def brief_wait_over(self, arrived: float) -> bool:
         return self.final or self.now >= arrived + BRIEF
@@ -48,8 +50,18 @@ class Visit:
         """Whether every span that had ended by then has had its chance to arrive."""
         if self.final or self.from_file:
             return self.brief_wait_over(arrived)
+        return self.now >= self._stragglers_due(arrived)
+
+    def rest_until_stragglers_in(self, arrived: float) -> bool:
+        """As `stragglers_in`, for a trace that waits for nothing else."""
+        if self.stragglers_in(arrived):
+            return True
+        self.idle_until = 0.0 if self.from_file else self._stragglers_due(arrived)
+        return False
+
+    def _stragglers_due(self, arrived: float) -> float:
         longest = RUNNING if self.now < self.project.last_disorder + RUNNING else OVERTAKEN
-        return self.now >= min(self.project.last_arrived + QUIET, arrived + longest)
+        return min(self.project.last_arrived + QUIET, arrived + longest)
 
     def descendants_in(self, span: Span) -> bool:
         return self.from_file or (span.whole and self.brief_wait_over(span.arrived)) or self.stragglers_in(span.arrived)

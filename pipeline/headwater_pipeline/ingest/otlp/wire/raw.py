@@ -85,8 +85,13 @@ def amount(attributes: Attributes, *keys: str) -> float | None:
 
 
 def count(attributes: Attributes, *keys: str) -> int | None:
-    value = amount(attributes, *keys)
-    return None if value is None else int(value)
+    for key in keys:
+        if key in attributes and (value := attributes[key]) is not None:
+            if type(value) is int and 0 <= value <= MAX_NUMBER:
+                return value
+            if (number := amount(attributes, key)) is not None:
+                return int(number)
+    return None
 
 
 def first(attributes: Attributes, *keys: str) -> Any:
@@ -107,10 +112,12 @@ def parsed(value: Any) -> Any:
 
 
 def as_object(value: Any) -> Attributes:
-    value = parsed(value)
+    if type(value) is str:
+        value = parsed(value)
     return value if type(value) is dict else {}
 
 
 def as_list(value: Any) -> list[Any]:
-    value = parsed(value)
+    if type(value) is str:
+        value = parsed(value)
     return value if type(value) is list else []
