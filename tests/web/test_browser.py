@@ -114,11 +114,14 @@ def test_every_page_keeps_markup_as_text_has_contrast_and_fits_a_phone(page, ser
     found, contrast = drift(server, ODD_PROJECT), (Path(__file__).parent / "contrast.js").read_text()
     incident = wait_for(lambda: server.get("/api/incidents", params={"project": ODD_PROJECT}).json()["incidents"])[0]
     query = urlencode({"project": ODD_PROJECT, "name": ODD_AGENT, "id": found["data"]["example_runs"][0]})
+    run = server.get("/api/runs", params={"project": ODD_PROJECT}).json()["runs"][0]
+    searches = [f"/search?{urlencode({'q': run[label]})}" for label in ("user_id", "session_id")]
     page.set_viewport_size({"width": 375, "height": 700})
     for path in (
         "/",
         f"/findings/{found['id']}",
         f"/incidents/{incident['id']}",
+        *searches,
         *(f"{each}?{query}" for each in (*TABS, "/agent", "/run")),
     ):
         page.goto(path)

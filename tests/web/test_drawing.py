@@ -5,7 +5,7 @@ import pytest
 
 from headwater_pipeline.web.pages.drawing.charts import time_chart
 from headwater_pipeline.web.pages.drawing.graphs import MAX_NODES, draw_graph
-from headwater_pipeline.web.pages.words import UNKNOWN, amount, prose
+from headwater_pipeline.web.pages.drawing.words import UNKNOWN, amount, prose
 from headwater_schemas.times import iso
 
 START = 1.8e9

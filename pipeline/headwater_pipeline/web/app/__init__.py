@@ -1,24 +1,16 @@
 """Assemble the routes, the pages and the middleware."""
 
 import importlib
-import logging
 import pkgutil
 
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
 from starlette.routing import BaseRoute
 
-from headwater_pipeline.ingest.interface import Unavailable
-from headwater_pipeline.queries.errors import BadQuery, NotFound
-from headwater_pipeline.store import StoreError
 from headwater_pipeline.web import api, pages
 from headwater_pipeline.web.app.errors import EXPECTED, explain
 from headwater_pipeline.web.guard import Access, Guard
-from headwater_pipeline.web.replies import Json
 from headwater_pipeline.web.services import Services
 from headwater_pipeline.web.throttle import DEFAULT_BYTES_PER_SECOND, Throttle
 

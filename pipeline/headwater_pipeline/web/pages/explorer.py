@@ -10,8 +10,8 @@ from headwater_pipeline.queries.drift import list_series
 from headwater_pipeline.queries.explorer import current_value, get_metric, list_thresholds
 from headwater_pipeline.queries.findings import list_findings
 from headwater_pipeline.web.pages.drawing.charts import time_chart
+from headwater_pipeline.web.pages.drawing.words import arrowed
 from headwater_pipeline.web.pages.rendering import Page
-from headwater_pipeline.web.pages.words import arrowed
 from headwater_schemas.thresholds import describe_metric
 
 _USUAL_WINDOW = 20

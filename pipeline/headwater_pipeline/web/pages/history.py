@@ -14,9 +14,9 @@ from headwater_pipeline.queries.rates import Scope, agent_rates, handoff_rates, 
 from headwater_pipeline.queries.scores import score_trends
 from headwater_pipeline.queries.upkeep import list_rejected
 from headwater_pipeline.web.pages.drawing.charts import time_chart
+from headwater_pipeline.web.pages.drawing.words import moment
 from headwater_pipeline.web.pages.listing import paged
 from headwater_pipeline.web.pages.rendering import Page
-from headwater_pipeline.web.pages.words import moment
 from headwater_schemas.drift import DRIFT_CODES
 
 _TRENDS = (

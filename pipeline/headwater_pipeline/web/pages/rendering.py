@@ -12,8 +12,7 @@ from headwater_pipeline.client.server import segment
 from headwater_pipeline.queries.errors import BadQuery
 from headwater_pipeline.queries.scope import list_projects, require_project, start_of_range
 from headwater_pipeline.queries.wording import current_detail, happening, silence, without_title
-from headwater_pipeline.web.pages import words
-from headwater_pipeline.web.pages.drawing import charts
+from headwater_pipeline.web.pages.drawing import charts, words
 from headwater_pipeline.web.services import services
 from headwater_schemas.event import DEFAULT_PROJECT
 from headwater_schemas.headlines import headline

@@ -1,1 +1,1 @@
-"""The geometry of charts, graphs and timelines, which the templates draw."""
+"""What the templates draw: the geometry of charts, graphs and timelines, and figures in words."""

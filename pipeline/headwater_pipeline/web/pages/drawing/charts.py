@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from headwater_pipeline.web.pages.words import amount, moment
+from headwater_pipeline.web.pages.drawing.words import amount, moment
 from headwater_schemas.times import parse_time
 
 Row = dict[str, Any]

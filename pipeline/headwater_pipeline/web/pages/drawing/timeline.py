@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from headwater_pipeline.queries.runs import RunDetail
 from headwater_pipeline.queries.transcripts import TEXTS
-from headwater_pipeline.web.pages.words import label, value_text
+from headwater_pipeline.web.pages.drawing.words import label, value_text
 from headwater_schemas.event import FIELDS_BY_TYPE, Event
 from headwater_schemas.run import Turn
 
