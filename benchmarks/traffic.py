@@ -14,7 +14,7 @@ from benchmarks.simulator import simulate
 from headwater_schemas.times import iso
 
 # The SDK's sender gathers a process's events for this long.
-SDK_BATCH_SECONDS = 0.05
+SDK_BATCH_SECONDS = 0.1
 
 
 class Load(NamedTuple):

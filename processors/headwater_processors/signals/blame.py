@@ -43,13 +43,15 @@ def find_cause(measure: Measure, rises: dict[Part, Rise], is_new: Callable[[Part
         return estimate.evidence + advance
 
     ranked = sorted(estimates, key=standing, reverse=True)
-    if not ranked or not _is_due(measure, rises[ranked[0]], estimates[ranked[0]], ranked[0][0] == "version"):
+    if not ranked or not _is_due(measure, rises[ranked[0]], estimates[ranked[0]]):
         return None
     best, estimate = ranked[0], estimates[ranked[0]]
     rivals = [part for part in ranked[1:] if standing(best) - standing(part) < _CLEAR_LEAD and part[:2] != best[:2]]
     # More of the same will never tell apart two parts that have the same calls.
     is_open = any(abs(estimates[part].sums.runs - estimate.sums.runs) > 0.1 * estimate.sums.runs for part in rivals)
-    if is_open and estimate.evidence < 2 * ENOUGH:
+    # A provider and its model lead to the same door, so little is gained by waiting to tell them apart.
+    patience = 1.3 if {part[0] for part in (best, *rivals)} <= {"provider", "model"} else 2.0
+    if is_open and estimate.evidence < patience * measure.enough:
         return None
     return Verdict(best, estimate, rivals)
 
@@ -71,9 +73,9 @@ def _estimate(measure: Measure, part: Part, rise: Rise) -> Estimate:
     return estimate
 
 
-def _is_due(measure: Measure, rise: Rise, estimate: Estimate, is_version: bool) -> bool:
+def _is_due(measure: Measure, rise: Rise, estimate: Estimate) -> bool:
     sums = estimate.sums
-    if estimate.evidence < ENOUGH or not sums.is_harm(measure):
+    if estimate.evidence < measure.enough or not sums.is_harm(measure):
         return False
     if (rise.harm.runs if measure.is_share else sums.runs / 2) < _SEVERAL_RUNS:
         return False

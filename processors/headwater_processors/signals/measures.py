@@ -11,7 +11,7 @@ from headwater_schemas.finding import Severity
 # Enough to tell someone. About one healthy observation in three million gets this far, before the test of size.
 ENOUGH = 15.0
 # However long something has been flawless, this share of bad runs would be no surprise.
-_LEAST_SHARE = 0.004
+_LEAST_SHARE = 0.002
 # One run's calls are alike, so a level's observations are worth about half of independent ones.
 _LIKENESS = 2.0
 
@@ -31,6 +31,8 @@ class Measure:
     # A level's least standard deviation, and the most that one observation counts for.
     spread: float = 0.0
     clip: float = math.inf
+    # Less will do for what is rare in healthy traffic, which has few chances to reach it.
+    enough: float = ENOUGH
 
     def step(self, runs: float, seen: float, expected: float, variance: float, rise: float) -> float:
         """The evidence in one observation for a rise of that size, which a CUSUM adds up."""
@@ -76,11 +78,11 @@ _OF_TOOLS = {"tool": 3.0, "agent": 0.5, "service": 0.0, "version": 0.0, "project
 _OF_ANSWERS = {"agent": 3.0, "version": 1.5, "model": 1.0, "service": 0.5, "provider": 0.0, "project": -1.0}
 _OF_RUNS = {"agent": 1.5, "version": 1.0, "service": 0.5, "project": 0.0}
 _TENANT = {"tenant": -1.0}
-_FLAG = Measure("flag_rise", "warn", True, 0.1, 30, _OF_ANSWERS)
+_FLAG = Measure("flag_rise", "warn", True, 0.1, 30, _OF_ANSWERS, enough=12)
 _SLOW = Measure("slow", "warn", False, math.log(1.85), 60, _OF_MODELS | {"agent": 1.0}, spread=0.3, clip=1.4)
 # By the kind of cell and what is measured of it.
 MEASURES = {
-    ("model", "failed"): Measure("calls_failing", "alert", True, 0.04, 25, _OF_MODELS | _TENANT),
+    ("model", "failed"): Measure("calls_failing", "alert", True, 0.04, 25, _OF_MODELS | _TENANT, enough=11),
     # Tools fail in ordinary work, as when a customer is not found.
     ("tool", "failed"): Measure("calls_failing", "alert", True, 0.2, 25, _OF_TOOLS | _TENANT),
     ("run", "failed"): Measure("runs_failing", "alert", True, 0.05, 25, _OF_RUNS | _TENANT),
@@ -90,5 +92,5 @@ MEASURES = {
     ("run", "cost"): Measure("dearer", "warn", False, math.log(1.5), 240, _OF_RUNS, spread=0.3, clip=2.0),
     ("model", "flag"): _FLAG,
     ("turn", "flag"): _FLAG,
-    ("tool", "flag"): replace(_FLAG, least=0.2, causes=_OF_TOOLS),
+    ("tool", "flag"): replace(_FLAG, least=0.2, causes=_OF_TOOLS, enough=ENOUGH),
 }

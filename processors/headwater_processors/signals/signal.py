@@ -123,7 +123,7 @@ class Signal(Struct, gc=False):
                 evidence, sums, history = rise.estimate(measure)
                 is_mild = evidence >= 2 * ENOUGH and not sums.is_harm(measure) and at - sums.at >= measure.lasting
                 runs = sum(count for count, _ in rise.weights.values())
-                if is_mild or (runs > 3 * history + 30 and not (evidence >= ENOUGH and sums.is_harm(measure))):
+                if is_mild or (runs > 3 * history + 30 and not (evidence >= measure.enough and sums.is_harm(measure))):
                     self._let_go(part, at)
 
     def ending(self, measure: Measure, trouble: Trouble, at: float) -> str | None:
