@@ -172,6 +172,14 @@ def test_the_one_off_prompts_of_a_restart_are_no_change_and_date_a_real_one(one_
     assert [each for each in changes if each[2] != "r1"] == [("a", "b", "r300")]
 
 
+def test_taking_every_tool_away_is_a_change():
+    detector, runs = Detector(), Chain().runs(8)
+    for step, run in enumerate(runs):
+        run.agents["writer"].tools = ["search"] if step < 5 else []
+    detector.feed(runs)
+    assert [(each.what, each.before, each.after) for each in detector.of_type(DriftChange)] == [("tool", "search", "")]
+
+
 def test_a_quick_second_change_is_recorded_with_its_own_first_run():
     chain, detector = Chain(), Detector()
     detector.feed(chain.runs(20) + chain.runs(1, prompt="p2") + chain.runs(12, prompt="p3"))

@@ -128,7 +128,7 @@ class Setup(Struct):
         is_proven = self._is_proven(what, variants[text])
         self.settling |= what in self.varying or len(doubtful) > 1 or not is_proven
         self.pending[what] = {each: pending[each] for each in pending if each in variants and what not in self.varying}
-        settled = self.settled.get(what, ("", 0))[0]
+        settled = self.settled[what][0] if what in self.settled else None
         if what in self.varying or before is None:
             return None
         if is_new and text not in (before, settled):
@@ -138,8 +138,8 @@ class Setup(Struct):
             if what == "model" or not (what in self.erratic or (what == "prompt" and _HASH.fullmatch(text))):
                 return replace(here, what=what, before=before, after=text, excluded=[])
             # A release begins with its one-off values.
-            began = pending.get(before, here) if settled else here
-            self.pending[what][text] = replace(began, what=what, before=settled or before, after=text, excluded=[])
+            began, left_value = (here, before) if settled is None else (pending.get(before, here), settled)
+            self.pending[what][text] = replace(began, what=what, before=left_value, after=text, excluded=[])
         elif is_proven and (change := self.pending[what].pop(text, None)):
             left = variants.get(change.before)
             is_second = left is not None and left.last < variants[text].first
