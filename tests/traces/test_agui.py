@@ -134,3 +134,8 @@ def test_odd_values_in_any_field_give_only_valid_events():
         translator.commit(result)
         assert result.accepted + len(result.bad) == len(messages)
         assert all(decode_event(encode_event(event)).type == event.type for event in result.events)
+
+
+def test_every_event_has_the_senders_labels_and_the_thread_as_its_session():
+    events = translate(lines(RUN), labels={"user_id": "u"})
+    assert {(event.session_id, event.user_id) for event in events} == {("t", "u")}

@@ -116,13 +116,18 @@ def test_a_tool_that_fails_without_raising(attributes):
     assert (call.failed, call.error_class, call.flags) == (True, "ToolError", None)
 
 
+def test_a_tools_error_keeps_its_name_unless_its_credential_was_refused():
+    calls = [read(tool("stock", 0, 1, None, {"error.type": name}, error="")) for name in ("NotFoundError", "401")]
+    assert [call.error_class for call in calls] == ["NotFoundError", "auth"]
+
+
 def test_an_error_in_a_tools_own_words_is_only_a_flag():
     call = read(tool("stock", 0, 1, None, {RESULT: "Error: no such item"}))
     assert (call.failed, call.flags) == (False, ["tool_error"])
 
 
 @pytest.mark.parametrize(
-    "hidden", ["{}", "[REDACTED]", "<redacted>", "__REDACTED__", "***", "[omitted]", '{"q": "[Filtered]"}']
+    "hidden", ["{}", "[]", "[REDACTED]", "<redacted>", "__REDACTED__", "***", "[omitted]", '{"q": "[Filtered]"}']
 )
 def test_a_placeholder_has_no_hash_and_no_flag(hidden):
     call = read(tool("stock", 0, 1, None, {ARGUMENTS: hidden, RESULT: hidden}))
@@ -143,6 +148,11 @@ def test_a_call_of_a_tool_that_was_not_offered_fails_unless_it_runs():
         ("late", None),
         ("gone", "unknown_tool"),
     ]
+
+
+def test_a_tool_that_the_provider_ran_is_not_unknown():
+    answer = says({"type": "tool_call", "name": "web_search", "builtin": True})
+    assert read(chat(0, 1, None, {"gen_ai.tool.definitions": [{"name": "search"}]} | answer)).unknown_tools is None
 
 
 def test_claude_codes_failures_and_subagents():

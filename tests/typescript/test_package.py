@@ -166,6 +166,13 @@ def test_thought_and_a_providers_tool_are_waits_and_an_error_loses_no_part(node)
     assert values(events, "llm_call", "error_class") == [("connection",)]
 
 
+def test_beside_spans_a_tap_sends_only_live_events(node):
+    _, events = node("host.js", "streamsOnly")
+    assert [(event["type"], event["run_id"]) for event in events] == [
+        (kind, "trace") for kind in ("start", "tokens", "finish")
+    ]
+
+
 def test_any_value_is_sent_once_through_a_server_that_is_busy_at_first(app):
     bodies = []
 

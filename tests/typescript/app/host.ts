@@ -2,7 +2,7 @@ import { currentRunId, emit, flush, init, run, score, stats, tapModel, withLabel
 
 const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
-function scripted(parts: object[], error?: Error) {
+function scripted(parts: object[], error?: Error, streamsOnly = false) {
   const stream = new ReadableStream(
     {
       pull(controller) {
@@ -13,7 +13,7 @@ function scripted(parts: object[], error?: Error) {
     },
     { highWaterMark: 0 },
   );
-  return tapModel({ modelId: "ours", doStream: async () => ({ stream }) });
+  return tapModel({ modelId: "ours", doStream: async () => ({ stream }) }, { streamsOnly });
 }
 
 const programs: Record<string, () => Promise<unknown>> = {
@@ -44,6 +44,11 @@ const programs: Record<string, () => Promise<unknown>> = {
     init({ maxQueueBytes: 50_000 });
     for (let count = 0; count < 5000; count++) emit("step");
     return { delivered: await flush(0.1), ...stats() };
+  },
+  async streamsOnly() {
+    const model = scripted([{ type: "text-delta", delta: "Some words" }], undefined, true);
+    const { stream } = await withLabels({ run_id: "trace" }, () => model.doStream());
+    for await (const _ of stream);
   },
   async hidden() {
     const text = { type: "text-delta", delta: "Some words" };

@@ -65,6 +65,7 @@ class Stream(Struct, kw_only=True):
         self.sequence += 1
         event_id = xxh3_128_hexdigest(f"{self.salt}\0{kind}\0{identity or self.sequence}".encode())
         common: dict[str, Any] = {"project": self.project, "run_id": self.run_id, "event_id": event_id}
+        common |= {"session_id": self.thread, **self.labels}
         self.out.append(Event(ts=self.ts, agent=agent, type=kind, **common, **fields))
 
     def _speaker(self, message: Message, key: str = "subagentRunId") -> str:
@@ -81,7 +82,7 @@ class Stream(Struct, kw_only=True):
             self._put("approval", self.agent, f"answer {interrupt}", id=interrupt, decision=decision, reason="resumed")
         if not self.interrupts:
             self.started_at = self.ts
-            self._put("run_start", self.agent, "run", **self.labels)
+            self._put("run_start", self.agent, "run")
         self.interrupts = []
         self._put("start", self.agent)
 
@@ -115,7 +116,7 @@ class Stream(Struct, kw_only=True):
         for call_id in list(self.tools):
             self._close_tool(call_id)
         self._put("finish", self.agent)
-        self._put("run_end", self.agent, "run", duration_ms=self._since(self.started_at), **outcome, **self.labels)
+        self._put("run_end", self.agent, "run", duration_ms=self._since(self.started_at), **outcome)
         self.steps, self.subagents, self.interrupts = {}, {}, []
 
     def _count_usage(self, message: Message) -> None:

@@ -23,6 +23,7 @@ _TEXT_PARTS = (None, "text", "output_text", "input_text")
 _THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
 _CALL_PARTS = ("tool_call", "tool-call", "tool_use", "function_call")
 _CALL_FIELDS = ("function_call", "functionCall", "toolUse")
+_PROVIDERS_CALLS = ("srvtoolu_", "mcptoolu_")
 _USER_ROLES = ("user", "human")
 _MAX_PARTS = 64
 _MAX_FLAT_MESSAGES = 1024
@@ -125,7 +126,7 @@ def _read_content(answer: Answer, content: Any) -> None:
         elif (kind := part.get("type")) == "message" and len(parts) < 4 * _MAX_PARTS:
             parts += as_list(part.get("content"))[:_MAX_PARTS]
         elif kind in _CALL_PARTS or (kind is None and any(map(part.get, _CALL_FIELDS))):
-            answer.calls.append(_call(part))
+            _add_call(answer, part)
         elif kind == "refusal":
             answer.refused = True
         elif kind in _THOUGHTS or part.get("thought") or "reasoningContent" in part:
@@ -139,6 +140,14 @@ def _read_content(answer: Answer, content: Any) -> None:
         answer.text = "".join(texts)
 
 
+def _add_call(answer: Answer, call: Attributes) -> None:
+    """A tool that the provider ran itself is not the application's to offer."""
+    if call.get("builtin") or call.get("providerExecuted") or str(call.get("id")).startswith(_PROVIDERS_CALLS):
+        answer.other_output = True
+    else:
+        answer.calls.append(_call(call))
+
+
 def _call(call: Attributes) -> tuple[str | None, Any]:
     call = as_object(first(call, "function", *_CALL_FIELDS)) or call
     arguments = first(call, "arguments", "args", "input")
@@ -148,7 +157,8 @@ def _call(call: Attributes) -> tuple[str | None, Any]:
 def _read_flat_answer(answer: Answer, attributes: Attributes) -> None:
     if "ai.response.toolCalls" in attributes:
         calls = as_list(attributes["ai.response.toolCalls"])
-        answer.calls = [_call(call) for call in calls[:_MAX_PARTS] if type(call) is dict]
+        for call in calls[:_MAX_PARTS]:
+            _add_call(answer, as_object(call))
     content = first(attributes, "ai.response.text", "ai.response.object")
     for prefix, call_prefix in _FLAT_ANSWERS.items():
         if prefix + "role" in attributes or prefix + "content" in attributes:

@@ -19,6 +19,8 @@ _PAUSES = frozenset(
 )
 _JUMPS = frozenset({"ParentCommand", "GraphBubbleUp", "Command", "GeneratorExit", "WorkflowDone"})
 _LEADING_TYPE = re.compile(r"\(?([A-Z]\w{2,80})[(:]")
+# No retry mends this, so a liveness rule on a tool alerts at once.
+_REFUSED_CREDENTIAL = re.compile(r"Authentication|PermissionDenied|Unauthorized|^40[13]$")
 # Providers quote a refused key, and clients the URL that they called.
 _CREDENTIAL = re.compile(r"sk-[\w*-]{8,}|Bearer \S+|(?<=//)[^/@\s]+(?=@)|(?:key|token)=[^&\s]+")
 
@@ -40,6 +42,8 @@ def read_outcome(span: Span, raw: RawSpan) -> None:
             status = count(raw.attributes, "http.response.status_code", "http.status_code", "error.code")
             said = f"{error_type} {message} {exception.get('exception.message') or ''}"
             span.error_class = classify(status, said) or span.error_class
+        elif span.kind == "tool" and _REFUSED_CREDENTIAL.search(error_type):
+            span.error_class = "auth"
 
 
 def safe_detail(message: str) -> str | None:

@@ -45,10 +45,10 @@ def read_tool_call(span: Span, raw: RawSpan) -> None:
     result = message.get("content") if type(message) is dict and "tool_call_id" in message else message
     if not span.paused:
         _read_failure(span, attributes, message)
-    if not arguments and (result == {} or (not result and "gcp.vertex.agent.tool_call_args" in attributes)):
+    if not arguments and (result in ({}, arguments) or is_withheld(result)):
         # With content off, Google ADK and others write `{}` for both.
         arguments = result = None
-    elif arguments == {} and result is None and not span.failed:
+    elif not arguments and result is None and (not span.failed or "gcp.vertex.agent.tool_call_args" in attributes):
         arguments = None
     span.args_hash, span.result_hash = digest(arguments), digest(result)
     if not span.failed and (span.result_hash or result == ""):

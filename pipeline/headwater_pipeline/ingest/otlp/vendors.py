@@ -106,8 +106,8 @@ def _printed(value: Any) -> Any:
 
 
 def _name_agent(raw: RawSpan, kind: object) -> None:
-    """An agent's span has the agent's name, unless that is a class and a method."""
-    if str(kind).lower() == "agent" and "." not in raw.name and " " not in raw.name:
+    """An agent's span has the agent's name, unless it is named after a method or an operation."""
+    if str(kind).lower() == "agent" and "." not in raw.name and not raw.name.startswith(("invoke_agent", "agent_run")):
         raw.attributes.setdefault("gen_ai.agent.name", raw.name)
 
 

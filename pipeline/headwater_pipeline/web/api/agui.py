@@ -14,6 +14,7 @@ from headwater_pipeline.web.labels import label
 from headwater_pipeline.web.replies import Json
 from headwater_pipeline.web.services import services
 from headwater_schemas.decoding import TOO_MANY_VALUES
+from headwater_schemas.event import LABELS
 from headwater_schemas.limits import MAX_PAYLOAD_VALUES
 
 
@@ -22,7 +23,7 @@ async def post_agui(request: Request) -> Json:
         project=label(request, "project") or Sender.project,
         agent=label(request, "agent") or Sender.agent,
         run_id=label(request, "run_id"),
-        labels={name: value for name in ("task_type", "version") if (value := label(request, name))},
+        labels={name: value for name in LABELS if (value := label(request, name))},
     )
     values = list(islice(split_body(await read_body(request)), MAX_PAYLOAD_VALUES + 1))
     if len(values) > MAX_PAYLOAD_VALUES:
