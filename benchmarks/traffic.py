@@ -1,4 +1,4 @@
-"""What the Kafka benchmarks send. Each load is a list of records, with the seconds from its start at which each goes."""
+"""What the Kafka benchmarks send. A load is its records, with the seconds from its start at which each goes."""
 
 import itertools
 import random

@@ -50,6 +50,8 @@ class Counts(Struct, omit_defaults=True, gc=False):
     # Every call, but for attempts that were tried again.
     calls: int = 0
     failed_calls: int = 0
+    # Those that worked only on a retry.
+    retried_calls: int = 0
     # The runs that ended badly after a call failed here.
     failed_runs: int = 0
     # Weighted sums of 1, y, y², x, x² and xy. For `time`, y is the logarithm of a call's time and x of its output's

@@ -1,11 +1,11 @@
-import headwater
-from headwater_processors.signals.measures import MEASURES
-from tests.formats.surface import DOCUMENTED
 import re
 from pathlib import Path
 
+import headwater
+from headwater_processors.signals.measures import MEASURES
 from headwater_schemas.catalogue import CODES
 from headwater_schemas.catalogue_docs import rendered
+from tests.formats.surface import DOCUMENTED
 
 ROOT = Path(__file__).parents[2]
 

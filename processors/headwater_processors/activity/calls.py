@@ -43,11 +43,11 @@ def take_call(run: Run, event: Event, windows: Windows) -> bool:
         windows.add_spend(run, usd)
     if event.status == "error":
         return event.error_class not in _NOT_FAILURES and _await_retry(run, event, target)
-    if run.failures:
-        _forgive(run, run.failures, target, event.ts)
     run.stopped_by = None if is_model or run.stopped_by == target else run.stopped_by
     counts = windows.counts(run, target)
     counts.calls += 1
+    if run.failures:
+        counts.retried_calls += _forgive(run.failures, target, event.ts)
     earlier = _count_run(run, target, counts, event.arrived)
     _add_flags(run, event, target, counts, windows)
     duration_ms = event.duration_ms
@@ -130,12 +130,14 @@ def _await_retry(run: Run, event: Event, target: Target) -> bool:
     return True
 
 
-def _forgive(run: Run, failures: dict[Target, Failure], target: Target, ts: float) -> None:
-    """A failed call names the model that was asked for, and an answer may add a date to it."""
+def _forgive(failures: dict[Target, Failure], target: Target, ts: float) -> int:
+    """Returns how many. A failed call names the model that was asked for, and an answer may add a date to it."""
+    before = len(failures)
     for failed, failure in list(failures.items()):
         is_same = failed == target or (target[0] == "model" and failed[:3] == target[:3] and _is_dated(target, failed))
         if is_same and failure.ts <= ts:
             del failures[failed]
+    return before - len(failures)
 
 
 def _is_dated(answered: Target, asked: Target) -> bool:

@@ -1,5 +1,6 @@
 """One incident as it is being kept: its findings, which of them speaks for it, and its text."""
 
+import re
 from typing import Literal
 
 import msgspec
@@ -9,8 +10,9 @@ from msgspec.structs import replace
 from headwater_processors.incidents.clues import Clue, explains
 from headwater_processors.paging.page import page_key
 from headwater_processors.signals.reports import listed
+from headwater_schemas.drift import SignalData
 from headwater_schemas.headlines import headline, next_checks
-from headwater_schemas.incident import Cause, Entry, Evidence, Hurt, Incident
+from headwater_schemas.incident import Cause, CauseKind, Entry, Evidence, Hurt, Incident, Reading, Unit
 from headwater_schemas.times import iso
 
 _LISTED_FINDINGS = 100
@@ -18,6 +20,14 @@ _MAX_CLUES = 12
 _MAX_HISTORY = 100
 _EXAMPLE_RUNS = 3
 _MAX_DETAIL = 1500
+_ISO_TIME = re.compile(r"\b2[01]\d\d-[01]\d-[0-3]\dT[0-2]\d:[0-5]\d:[0-5]\d(\.\d+)?Z")
+# Drift's units, each with the factor that gives one of a reading's.
+_UNITS: dict[str, tuple[Unit, float]] = {
+    "ms": ("seconds", 0.001),
+    "usd": ("usd", 1),
+    "share": ("share", 1),
+    "score": ("score", 1),
+}
 
 
 class Case(Struct, gc=False):
@@ -129,7 +139,7 @@ class Case(Struct, gc=False):
         """The next revision, which later changes leave as it is."""
         incident, lead = self.incident, self.lead
         incident.latest_cause = self.shared if self.shared and lead.code == "stall" else lead.cause
-        incident.title, incident.latest_text, incident.evidence = self._words()
+        incident.title, incident.latest_text, incident.evidence = self._words(at)
         if not incident.revision:
             incident.code, incident.key = lead.code, page_key(lead.finding)
             incident.cause, incident.text = incident.latest_cause, incident.latest_text
@@ -138,7 +148,7 @@ class Case(Struct, gc=False):
         self.published_at, self.has_changed = at, False
         return replace(incident, findings=findings, history=list(incident.history))
 
-    def _words(self) -> tuple[str, str, Evidence]:
+    def _words(self, at: float) -> tuple[str, str, Evidence]:
         lead, finding = self.lead, self.lead.finding
         others = [_title(each) for each in self.clues[1:] if each.is_signal]
         also = f" Also: {'; '.join(others[:3])}." if others else ""
@@ -159,6 +169,7 @@ class Case(Struct, gc=False):
         error = finding.data.get("error") or finding.data.get("last_error")
         evidence = Evidence(
             since=iso(lead.onset),
+            readings=[_reading(each) for each in finding.data.get("signals", ())[:5]] if lead.is_drift else [],
             hurt=Hurt(runs=self.runs, services=list(dict.fromkeys(services))[:10], agents=agents[:10]),
             error=error if isinstance(error, str) else None,
             example_runs=self.example_runs or list(finding.data.get("example_runs", ()))[:_EXAMPLE_RUNS],
@@ -172,3 +183,10 @@ def _title(clue: Clue) -> str:
     subject, words = headline(finding)
     subject += f"/{finding.capability}" if subject and finding.capability else ""
     return f"{subject} {words}".strip()
+
+
+def _reading(signal: SignalData) -> Reading:
+    name, (unit, factor) = signal["component"], _UNITS.get(signal["unit"], ("count", 1))
+    kind: CauseKind = "route" if name == "route" else "handoff" if "->" in name else "agent"
+    value, usual = signal["after"] * factor, signal["before"] * factor
+    return Reading(kind=kind, name=name, what=signal["label"], unit=unit, value=value, usual=usual)

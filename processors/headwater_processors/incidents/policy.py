@@ -1,5 +1,6 @@
 """Whether a finding is reason to tell someone, and what it says of its own cause."""
 
+import math
 from typing import Any, Literal
 
 import msgspec
@@ -19,7 +20,9 @@ Urge = Literal["now", "soon", "unless_usual", "by_rate", "no"]
 _EFFECTS = frozenset({"dearer", "failure_mode_rise"})
 # An agent whose tools fail in this share of runs will now and then fail three times in a row.
 _OFTEN_FAILING = 0.003
-_FEW_RUNS, _ENOUGH_RUNS = 3, 30
+_FEW_RUNS, _ENOUGH_RUNS = 3, 150
+# Real agents' runs have long tails. One that is far past its kind pages only once it is also this large.
+_RUNAWAY = {"calls": 200, "tokens": 1_000_000, "cost_usd": 5.0}
 
 
 def is_muted(finding: Finding, rules: NotifyRules) -> bool:
@@ -43,6 +46,9 @@ def urge_of(finding: Finding, rules: NotifyRules, scene: Scene | None) -> Urge:
         return "no"
     if finding.code == "spike":
         return "unless_usual" if finding.data.get("is_long") else "no"
+    if finding.code == "runaway_run":
+        is_large = any(each["value"] >= _RUNAWAY.get(each["metric"], math.inf) for each in finding.data["signals"])
+        return "unless_usual" if is_large else "by_rate"
     return "unless_usual" if finding.severity == "alert" and not _is_bad_luck(finding, scene) else "by_rate"
 
 

@@ -39,6 +39,8 @@ class LiveStream(Stream, kw_only=True, omit_defaults=True):
     # The `ts` from which the first token is awaited.
     awaited_ts: float | None = None
     output_at: float = 0.0
+    # When an event of it was last held, if that is known.
+    held_at: float | None = None
     sampled_rate: float | None = None
     progress: float | None = None
 
@@ -151,7 +153,9 @@ class Agent(Struct, omit_defaults=True, gc=False):
         return status
 
     def _roll_up(self, status: AgentStatus, now: float) -> None:
-        streams = [stream for stream in self.streams.values() if stream.is_open]
+        # Most have ended, and are only remembered for their late events.
+        unended = [stream for stream in self.streams.values() if stream.state != "complete"]
+        streams = [stream for stream in unended if stream.is_open]
         if streams:
             shown = min(streams, key=lambda stream: (_URGENCY.index(stream.state), stream.state_at))
             self._note_meter(shown)
@@ -159,10 +163,13 @@ class Agent(Struct, omit_defaults=True, gc=False):
             status.tool = shown.tool or next((stream.tool for stream in streams if stream.tool), None)
             reported = [stream.progress for stream in streams if stream.progress is not None]
             status.progress = fmean(reported) if reported else None
-        rates = [(stream, rate) for stream in self.streams.values() if (rate := stream.rate(now)) is not None]
+        rates = [(stream, rate) for stream in unended if (rate := stream.rate(now)) is not None]
         if active := [rate / max(1, stream.requests) for stream, rate in rates if stream.state == "active"]:
             self.stream_rate = fmean(active)
-        if rates or (self.stream_rate is not None and status.state != "active"):
+        has_rested = (self.stream_rate is not None and status.state != "active") or any(
+            stream.output_at and stream.state == "complete" for stream in self.streams.values()
+        )
+        if rates or has_rested:
             status.token_rate = round(sum(rate for _, rate in rates), 2)
         status.token_gap_ms = self.gap and round(1000 * self.gap, 1)
 

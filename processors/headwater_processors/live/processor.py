@@ -155,6 +155,7 @@ class LiveProcessor:
         if not agent.held:
             state.agent_timers.set(join_key(event.project, event.agent, "release"), event.arrived + self._hold(agent))
         agent.held.append(replace(event, detail=None, extra=None) if event.detail or event.extra else event)
+        agent.streams[event.run_id or ""].held_at = event.arrived
         state.held_count += 1
         if state.held_count > MAX_HELD:
             self._release(event.project, event.agent, agent, event.arrived, float("inf"))
@@ -232,7 +233,8 @@ class LiveProcessor:
         state = self._state
         agent = state.agents[project][name]
         stream = agent.streams[run_id]
-        if stream.alarms or any((event.run_id or "") == run_id for event in agent.held):
+        may_be_held = bool(agent.held) and (stream.held_at is None or stream.held_at >= agent.held[0].arrived)
+        if stream.alarms or (may_be_held and any((event.run_id or "") == run_id for event in agent.held)):
             state.stream_timers.set(stream.key, at + LINGER)
             return
         del agent.streams[run_id]

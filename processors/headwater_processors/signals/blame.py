@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from headwater_processors.signals.changes import Change
 from headwater_processors.signals.measures import ENOUGH, Measure
 from headwater_processors.signals.parts import Part
-from headwater_processors.signals.rises import Estimate, Rise
+from headwater_processors.signals.rises import Estimate, Rise, Sums
 
 # A rise with less of a score is not worth estimating.
 WORTH_A_LOOK = 4.0
@@ -21,6 +22,9 @@ _NEAR_TOTAL = 0.9
 # A near-total failure need not last as long as a milder one.
 _BRIEF_SECONDS = 10.0
 _LITTLE_HISTORY = 30
+_AT_A_CHANGE = 2.5
+_OUTSIDE = ("provider", "model")
+_PROVIDERS_OWN = re.compile(r"overload|rate.?limit|unavailable|\b(429|5\d\d)\b", re.I)
 _UNREACHABLE = re.compile(r"connect|refused|time[d ]*out|unavailable|unauthori|forbidden|\b(40[13]|5\d\d)\b", re.I)
 
 
@@ -31,29 +35,42 @@ class Verdict(NamedTuple):
     rivals: list[Part]
 
 
-def find_cause(measure: Measure, rises: dict[Part, Rise], is_new: Callable[[Part, float], bool]) -> Verdict | None:
-    """None while it is too soon to say. `is_new` tells a version that came just before a given onset."""
+def find_cause(
+    measure: Measure,
+    rises: dict[Part, Rise],
+    support: dict[Part, float],
+    change_before: Callable[[Part, Rise, float], Change | None],
+) -> Verdict | None:
+    """None while it is too soon to say. `support` is evidence from another measure of the same trouble."""
     estimates = {part: _estimate(measure, part, rise) for part, rise in rises.items() if rise.score >= WORTH_A_LOOK / 2}
 
     def standing(part: Part) -> float:
-        estimate = estimates[part]
+        estimate, rise = estimates[part], rises[part]
         advance = measure.causes[part[0]] - (1.0 if part[0] == "agent" and part[2] else 0.0)
         if part[0] == "version":
-            advance += 1.0 if is_new(part, estimate.sums.at) else -2.0
-        return estimate.evidence + advance
+            change = change_before(part, rise, estimate.sums.at)
+            advance += 1.0 if change and change.after == part[1] else -2.0
+        elif part[0] in _OUTSIDE and _PROVIDERS_OWN.search(rise.harm.error() or ""):
+            advance += _CLEAR_LEAD
+        return estimate.evidence + advance + support.get(part, 0.0)
 
-    ranked = sorted(estimates, key=standing, reverse=True)
-    if not ranked or not _is_due(measure, rises[ranked[0]], estimates[ranked[0]]):
+    standings = {part: standing(part) for part in estimates}
+    ranked = sorted(standings, key=standings.__getitem__, reverse=True)
+    if not ranked:
         return None
     best, estimate = ranked[0], estimates[ranked[0]]
-    rivals = [part for part in ranked[1:] if standing(best) - standing(part) < _CLEAR_LEAD and part[:2] != best[:2]]
+    evidence = estimate.evidence + min(support.get(best, 0.0), measure.enough / 2)
+    if measure.code == "flag_rise" and change_before(best, rises[best], estimate.sums.at):
+        # The onset is then one guess, not the best of many.
+        evidence += _AT_A_CHANGE
+    if evidence < measure.enough or not _is_due(measure, rises[best], estimate.sums):
+        return None
+    rivals = [part for part in ranked[1:] if standings[best] - standings[part] < _CLEAR_LEAD and part[:2] != best[:2]]
     # More of the same will never tell apart two parts that have the same calls.
     is_open = any(abs(estimates[part].sums.runs - estimate.sums.runs) > 0.1 * estimate.sums.runs for part in rivals)
     # A provider and its model lead to the same door, so little is gained by waiting to tell them apart.
-    patience = 1.3 if {part[0] for part in (best, *rivals)} <= {"provider", "model"} else 2.0
-    if is_open and estimate.evidence < patience * measure.enough:
-        return None
-    return Verdict(best, estimate, rivals)
+    patience = 1.3 if all(part[0] in _OUTSIDE for part in (best, *rivals)) else 2.0
+    return None if is_open and evidence < patience * measure.enough else Verdict(best, estimate, rivals)
 
 
 def _estimate(measure: Measure, part: Part, rise: Rise) -> Estimate:
@@ -73,9 +90,8 @@ def _estimate(measure: Measure, part: Part, rise: Rise) -> Estimate:
     return estimate
 
 
-def _is_due(measure: Measure, rise: Rise, estimate: Estimate) -> bool:
-    sums = estimate.sums
-    if estimate.evidence < measure.enough or not sums.is_harm(measure):
+def _is_due(measure: Measure, rise: Rise, sums: Sums) -> bool:
+    if not sums.is_harm(measure):
         return False
     if (rise.harm.runs if measure.is_share else sums.runs / 2) < _SEVERAL_RUNS:
         return False

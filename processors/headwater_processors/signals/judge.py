@@ -2,10 +2,12 @@
 
 from headwater_processors.findings import FindingBook
 from headwater_processors.signals.blame import find_cause
+from headwater_processors.signals.changes import Change
 from headwater_processors.signals.failure_modes import Mode
 from headwater_processors.signals.measures import MEASURES, Measure
 from headwater_processors.signals.parts import Part, parts_of
 from headwater_processors.signals.reports import Report
+from headwater_processors.signals.rises import Rise
 from headwater_processors.signals.scene import Scene
 from headwater_processors.signals.scores import Scores
 from headwater_processors.signals.signal import Signal, Trouble
@@ -17,7 +19,7 @@ from headwater_schemas.finding import finding_key
 MAX_SIGNALS = 40
 MAX_SCORES = 100
 MAX_MODES = 500
-# An open finding gets its latest numbers this often, since each revision is stored.
+# An open finding gets its latest numbers at least this far apart once it has lasted, since each revision is stored.
 _REVISE_SECONDS = 60.0
 _SCORES_SECONDS = 10.0
 # A warning that has stood for this long is the new usual.
@@ -100,6 +102,8 @@ class Judge:
         tries = counts.calls - counts.failed_calls + counts.failed if cell.kind == "model" else counts.runs
         if cell.kind != "turn" and (tries or counts.failed or counts.failed_runs):
             values.append(("failed", [tries, counts.failed]))
+        if cell.kind == "model" and counts.calls:
+            values.append(("stumbled", [counts.calls, counts.failed + counts.retried_calls]))
         if counts.runs and cell.kind != "run":
             values.append(("runs", [counts.runs, 0]))
         for kind, what in flags:
@@ -110,12 +114,15 @@ class Judge:
             if sums:
                 values.append((what, sums))
         parts = parts_of(cell, len(scene.versions.get(cell.service, ())) > 1)
+        is_failing = False
         for what, sums in values:
-            self._observe(counts, what, sums, parts, is_historic)
+            if not (is_failing and what == "stumbled"):
+                is_failing = self._observe(counts, what, sums, parts, is_historic) and what == "failed"
 
     def _observe(
         self, counts: Counts, what: str, sums: list[float], parts: tuple[Part, ...], is_historic: bool
-    ) -> None:
+    ) -> bool:
+        """Returns whether an open trouble has claimed it."""
         scene, cell = self._scene, counts.cell
         signal = scene.signals.get((cell.kind, what)) or scene.signals.setdefault((cell.kind, what), Signal())
         # Runs are only counted, for a new flag to start from.
@@ -124,7 +131,7 @@ class Judge:
             baseline.learn(sums, self._at)
             baseline.seen_at = self._at
             baseline.since = min(baseline.since, self._at - 900 * is_historic)
-            return
+            return False
         is_claimed = signal.observe(measure_of(cell.kind, what), what, counts, sums, parts, self._at)
         if cell.kind == "tool" and what == "failed" and not is_claimed and (agent := scene.agent(cell.agent)):
             kept = 0.5 if agent.tool_runs > 2000 else 1.0
@@ -132,6 +139,7 @@ class Judge:
                 kept * agent.tool_runs + sums[0],
                 kept * agent.tool_failures + sums[1],
             )
+        return is_claimed
 
     def _begin_flag(self, kind: str, what: str) -> tuple[str, str]:
         """Every run so far was without it."""
@@ -144,8 +152,14 @@ class Judge:
         measure, at = measure_of(*names), self._at
         if signal.has_grown:
             signal.has_grown = False
-            if verdict := find_cause(measure, signal.rises, self._is_new):
+            support = self._stumbles() if names == ("model", "failed") else {}
+            if measure.severity != "info" and (
+                verdict := find_cause(measure, signal.rises, support, self._change_before)
+            ):
                 self._report(names, signal, signal.open(verdict, at))
+                if support:
+                    # They have said what they had to, and would otherwise speak for the next trouble too.
+                    self._scene.signals["model", "stumbled"].rises.clear()
             signal.settle(measure, at)
         for trouble in list(signal.troubles.values()):
             key = self.key(*names, *trouble.part)
@@ -154,12 +168,17 @@ class Judge:
                 self.resolve(key, why)
             elif measure.severity == "warn" and at - trouble.sums.at > _NEW_USUAL_SECONDS:
                 self.accept(key)
-            elif trouble.seen_at - trouble.told_at >= _REVISE_SECONDS and trouble.calm is None:
+            elif trouble.calm is None and trouble.seen_at - trouble.told_at >= min(
+                _REVISE_SECONDS, (at - trouble.sums.at) / 3
+            ):
                 self._report(names, signal, trouble)
 
-    def _is_new(self, version: Part, onset: float) -> bool:
-        change = self._scene.changes.before(onset, [f"service:{version[2]}"], self._scene.run_gap())
-        return change is not None and change.after == version[1]
+    def _stumbles(self) -> dict[Part, float]:
+        rises = self._scene.signals.get(("model", "stumbled"), Signal()).rises
+        return {part: rise.estimate(MEASURES["model", "stumbled"]).evidence for part, rise in rises.items()}
+
+    def _change_before(self, part: Part, rise: Rise, onset: float) -> Change | None:
+        return self._scene.changes.before(onset, rise.harm.scope(), self._scene.run_gap())
 
     def _report(self, names: tuple[str, str], signal: Signal, trouble: Trouble) -> None:
         trouble.told_at = self._at

@@ -86,6 +86,8 @@ MEASURES = {
     # Tools fail in ordinary work, as when a customer is not found.
     ("tool", "failed"): Measure("calls_failing", "alert", True, 0.2, 25, _OF_TOOLS | _TENANT),
     ("run", "failed"): Measure("runs_failing", "alert", True, 0.05, 25, _OF_RUNS | _TENANT),
+    # Never reported. Retries are far commoner than failures, so they tell sooner where those come from.
+    ("model", "stumbled"): Measure("calls_failing", "info", True, 0.1, 0, _OF_MODELS | _TENANT),
     ("model", "time"): _SLOW,
     ("tool", "time"): replace(_SLOW, causes=_OF_TOOLS),
     ("model", "uncached"): Measure("cache_lost", "warn", False, 0.2, 120, _OF_MODELS | {"service": 3.2}, spread=0.15),

@@ -99,7 +99,7 @@ def listed(names: list[str], word: str = "and") -> str:
 def clock(at: float, now: float) -> str:
     """With the date, once it is no longer plain which day is meant."""
     text = iso(at)
-    return f"{text[11:16]} UTC" if now - at < 12 * 3600 else f"{text[:10]} {text[11:16]} UTC"
+    return f"{text[11:16]} UTC" if abs(now - at) < 12 * 3600 else f"{text[:10]} {text[11:16]} UTC"
 
 
 def percent(share: float) -> str:

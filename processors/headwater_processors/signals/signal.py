@@ -19,6 +19,7 @@ _LEAST_HISTORY = 20
 _LEAST_HISTORY_SECONDS = 120.0
 # A rise with this score keeps its observations from the baselines until it is settled.
 _WITHHOLD = 1.0
+_STALE_SECONDS = 1800.0
 _RECOVERED = 7.0
 _RECOVERED_SECONDS = 120.0
 # A part is out of use when this many observations that would have been its own have gone elsewhere.
@@ -123,7 +124,12 @@ class Signal(Struct, gc=False):
                 evidence, sums, history = rise.estimate(measure)
                 is_mild = evidence >= 2 * ENOUGH and not sums.is_harm(measure) and at - sums.at >= measure.lasting
                 runs = sum(count for count, _ in rise.weights.values())
-                if is_mild or (runs > 3 * history + 30 and not (evidence >= measure.enough and sums.is_harm(measure))):
+                is_stale = measure.severity == "info" and at - rise.steps[0].at > _STALE_SECONDS
+                if (
+                    is_mild
+                    or is_stale
+                    or (runs > 3 * history + 30 and not (evidence >= measure.enough and sums.is_harm(measure)))
+                ):
                     self._let_go(part, at)
 
     def ending(self, measure: Measure, trouble: Trouble, at: float) -> str | None:

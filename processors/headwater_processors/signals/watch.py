@@ -120,7 +120,7 @@ class Signals:
                     return True
         near = {f"agent:{finding.agent}", f"service:{agent.service if agent else ''}", *finding.data.get("scope", ())}
         for names, signal in scene.signals.items() if scene else ():
-            if not signal.rises or (measure := measure_of(*names)).code == finding.code:
+            if not signal.rises or (measure := measure_of(*names)).code == finding.code or names[1] == "stumbled":
                 continue
             for rise in signal.rises.values():
                 is_near = finding.agent is None or not near.isdisjoint(rise.harm.labels)

@@ -92,7 +92,7 @@ def _word_failures(report: Report, kind: str, trouble: Trouble, since: str) -> N
         if harm.failed_runs
         else f"It hit {counted(round(harm.runs), 'run')}"
     )
-    report.who = _who(report, hit)
+    report.who = _who(report, hit, harm.failed_runs)
     if harm.refused > harm.total / 2 and kind == "model":
         report.checks = ["Check the API key, and the account's credit and quota."]
     elif cause.kind in _FAILURE_CHECKS:
@@ -123,10 +123,10 @@ def _word_level(report: Report, kind: str, what: str, sums: Sums, since: str) ->
     report.who = f"It is felt in {listed(places)}." if places else ""
 
 
-def _who(report: Report, opening: str) -> str:
+def _who(report: Report, opening: str, runs: int = 0) -> str:
     hurt = report.evidence.hurt
     places = [name for name in hurt.services or hurt.agents if name != report.cause.name]
-    users = f", for {counted(hurt.users, 'user')}" if hurt.users > 1 else ""
+    users = f", for {counted(min(hurt.users, runs or hurt.users), 'user')}" if hurt.users > 1 else ""
     return opening + (f", in {listed(places)}" if places else "") + f"{users}."
 
 
