@@ -1,35 +1,40 @@
 """The whole pipeline on real Kafka, with every detector on.
 
-    python -m benchmarks.pipeline [cost] [latency] [scale] [--runs N] [--rounds N] [--quix PYTHON]
+    python -m benchmarks.pipeline [PART...] [--rate N] [--seconds N] [--rounds N] [--quix PYTHON]
 
 PYTHON is the interpreter of an environment with `quixstreams`, which pins its own Kafka client.
 """
 
 import argparse
 import contextlib
-import functools
 import io
 import secrets
 import statistics
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import orjson
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from benchmarks.load import PARTITIONS, Pipeline, pipeline, producer_for, record_of, run_shaped
+from benchmarks import traffic
+from benchmarks.load import PARTITIONS, Pipeline, pipeline, produce, producer_for
+from benchmarks.traffic import Load
 from tests.support.kafka import kafka_server
+from tests.support.monitoring import Receiver
 
-PARTS = ("cost", "latency", "scale")
-LATENCY_SECONDS = 30
-SCALE_EVENTS = 400_000
+PARTS = ("steady", "batches", "one-project", "burst", "top", "latency", "memory")
+# Runs last up to half a minute, and finished streams are remembered for one. Until then the cost is not yet steady.
+WARM_UP_SECONDS = 70
+# How long a load takes to make, for each of its events.
+_MAKING_SECONDS = 12e-6
+_PROBE_SECONDS = 2.1
 
 
 class Round(NamedTuple):
@@ -37,6 +42,8 @@ class Round(NamedTuple):
     floor: float
     spent: dict[str, float]
     rate: float
+    standstill: float
+    events_a_run: float
 
     @property
     def ratio(self) -> float:
@@ -47,128 +54,153 @@ def say(text: str) -> None:
     print(text, file=sys.__stdout__, flush=True)
 
 
-def peer_cost(python: str, name: str, kafka: str, topic: str, count: int) -> float:
-    command = [python, str(Path(__file__).with_name("peers.py")), name, kafka, topic, str(count), str(PARTITIONS)]
-    return float(subprocess.run(command, capture_output=True, check=True, timeout=900).stdout.split()[-1]) / count
+class Peers:
+    """The floor and Quix Streams, on the same events, one a record."""
+
+    def __init__(self, kafka: str, records: list[bytes]) -> None:
+        self._kafka, self._topic, self._count = kafka, f"peers-{secrets.token_hex(4)}", len(records)
+        admin, producer = AdminClient({"bootstrap.servers": kafka}), producer_for(kafka)
+        admin.create_topics([NewTopic(self._topic, PARTITIONS)])[self._topic].result()
+        for index, record in enumerate(records):
+            # Quix keeps state only for records with a key.
+            producer.produce(self._topic, record, key=str(index // 1000 % 16))
+        producer.flush()
+
+    def cost(self, name: str, python: str = sys.executable) -> float:
+        program = [python, str(Path(__file__).with_name("peers.py")), name]
+        command = [*program, self._kafka, self._topic, str(self._count), str(PARTITIONS)]
+        done = subprocess.run(command, capture_output=True, check=True, timeout=900)
+        return float(done.stdout.split()[-1]) / self._count
 
 
-def cost(kafka: str, records: list[bytes], quix: str | None, repeats: int = 1) -> float:
-    """Returns the pipeline's top rate."""
-    topic, admin = f"peers-{secrets.token_hex(4)}", AdminClient({"bootstrap.servers": kafka})
-    admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
-    producer = producer_for(kafka)
-    for index, record in enumerate(records):
-        # Quix keeps state only for records with a key.
-        producer.produce(topic, record, key=str(index // 1000 % 16))
-    producer.flush()
-    rounds = sorted((_round(kafka, topic, records) for _ in range(repeats)), key=lambda each: each.ratio)
+def timed_load(rate: float, seconds: float, projects: int = 4) -> tuple[Load, float]:
+    """With the time at which it must start, for its events to bear the times at which they are sent."""
+    start = time.time() + 2 + rate * seconds * _MAKING_SECONDS
+    return traffic.captured(rate, seconds, start, projects), start
+
+
+def steady(ours: Pipeline, rate: float, seconds: float, projects: int, is_batched: bool) -> tuple[Counter, int, float]:
+    """The CPU seconds, the events and the wall seconds between the end of the warm-up and the last run's start."""
+    load, start = timed_load(rate, WARM_UP_SECONDS + seconds, projects)
+    marks, readings = [start + WARM_UP_SECONDS, start + WARM_UP_SECONDS + seconds], []
+
+    def read_cpu(_: Producer) -> None:
+        if len(readings) < 2 and time.time() >= marks[len(readings)]:
+            readings.append(ours.cpu())
+            assert len(readings) < 2 or ours.delay() < 5, "the pipeline is behind, so this rate is not steady"
+
+    ours.cost(traffic.batched(load) if is_batched else load, start, read_cpu)
+    return readings[1] - readings[0], sum(0 <= at - WARM_UP_SECONDS < seconds for at in load.times), seconds
+
+
+def burst(ours: Pipeline, load: Load) -> tuple[Counter, int, float]:
+    spent, wall = ours.cost(load._replace(times=None))
+    return spent, load.events, wall
+
+
+def compare(kafka: str, name: str, sample: Load, run: Callable[[Pipeline], tuple], args: argparse.Namespace) -> float:
+    """Each round is a new pipeline, with the floor measured on both sides of it. Returns the rate."""
+    peers, rounds = Peers(kafka, sample.records), []
+    for _ in range(args.rounds):
+        floors = [peers.cost("floor"), peers.cost("floor")]
+        with pipeline(kafka) as ours:
+            spent, events, wall = run(ours)
+            standstill = ours.longest_standstill()
+        each = {process: seconds / events for process, seconds in spent.items()}
+        floor = statistics.median([*floors, peers.cost("floor")])
+        rounds.append(Round(floor, each, events / wall, standstill, sample.events / sample.runs))
+    rounds.sort(key=lambda each: each.ratio)
     middle = rounds[len(rounds) // 2]
     rows = {"the floor": middle.floor, "Headwater": sum(middle.spent.values())}
-    rows |= {f"  {name}": seconds for name, seconds in middle.spent.items()}
-    rows["Faust, one table write"] = peer_cost(sys.executable, "faust", kafka, topic, min(len(records), 30_000))
-    if quix:
-        rows["Quix Streams, one counter"] = peer_cost(quix, "quix", kafka, topic, len(records))
-    size, rate = sum(map(len, records)) / len(records), statistics.median(each.rate for each in rounds)
-    say(f"{len(records):,} events of {size:.0f} bytes, {rate:,.0f} a second")
+    rows |= {f"  {process}": seconds for process, seconds in middle.spent.items()}
+    if args.quix:
+        rows["Quix Streams, one counter"] = peers.cost("quix", args.quix)
+    size = sum(map(len, sample.records)) / sample.events
+    say(f"{name}: events of {size:.0f} bytes, {middle.rate:,.0f} a second")
     say(f"times the floor in each round: {', '.join(f'{each.ratio:.1f}' for each in rounds)}. The middle one:")
-    for name, seconds in rows.items():
-        say(f"{name:28}{seconds * 1e6:8.1f} CPU µs an event{seconds / middle.floor:8.1f} times the floor")
-    return rate
-
-
-def _round(kafka: str, topic: str, records: list[bytes]) -> Round:
-    """A new pipeline, with the floor measured on both sides of it."""
-    floors = [peer_cost(sys.executable, "floor", kafka, topic, len(records)) for _ in range(2)]
-    with pipeline(kafka) as ours:
-        ours.drain()
-        spent, wall = ours.cost(records)
-    floor = statistics.median([*floors, peer_cost(sys.executable, "floor", kafka, topic, len(records))])
-    return Round(floor, {name: seconds / len(records) for name, seconds in spent.items()}, len(records) / wall)
-
-
-def latency(kafka: str, records: list[bytes], rate: float) -> None:
-    """Among the load go ten failures a second that alert with no wait for lateness, each of its own target."""
-    with pipeline(kafka) as ours:
-        ours.drain()
-        sent: dict[str, float] = {}
-        seen: dict[str, float] = {}
-        watcher = threading.Thread(target=_watch_findings, args=(ours, seen, time.time() + LATENCY_SECONDS + 15))
-        watcher.start()
-        producer, share = producer_for(kafka), int(rate / 10)
-        began, before = time.time(), ours.cpu()
-        for turn in range(min(10 * LATENCY_SECONDS, len(records) // share)):
-            time.sleep(max(0, began + turn / 10 - time.time()))
-            for record in records[turn * share : (turn + 1) * share]:
-                producer.produce(ours.topic, record)
-            sent[str(turn)] = time.time()
-            failure = {"ts": time.time(), "agent": f"probe-{turn}", "capability": "c", "type": "failed"}
-            producer.produce(ours.topic, orjson.dumps(failure | {"error_class": "auth", "target": str(turn)}))
-            producer.poll(0)
-        producer.flush()
-        spent = {name: (seconds - before[name]) / (len(sent) * share) for name, seconds in ours.cpu().items()}
-        watcher.join()
-    delays = sorted(seen.get(target, float("inf")) - at for target, at in sent.items())
+    for row, seconds in rows.items():
+        say(f"{row:28}{seconds * 1e6:8.1f} CPU µs an event{seconds / middle.floor:8.1f} times the floor")
+    say(f"{rows['Headwater'] * middle.events_a_run * 1e3:.2f} CPU ms a run")
     say(
-        f"event to open finding at {rate:,.0f} a second: "
-        f"median {statistics.median(delays):.2f} s, p99 {delays[int(0.99 * len(delays))]:.2f} s, of {len(delays)}"
+        f"longest standstill of the worker's event loop in any round: {max(each.standstill for each in rounds):.2f} s\n"
     )
-    say(f"CPU µs an event at that rate: {', '.join(f'{name} {seconds * 1e6:.1f}' for name, seconds in spent.items())}")
+    return middle.rate
 
 
-def _watch_findings(ours: Pipeline, seen: dict[str, float], until: float) -> None:
-    """Reads the topic that the notifier reads."""
-    consumer = Consumer({"bootstrap.servers": ours.cluster.kafka, "group.id": "watcher", "fetch.wait.max.ms": 20})
-    consumer.assign([TopicPartition(f"{ours.cluster.prefix}.findings", each, 0) for each in range(PARTITIONS)])
-    while time.time() < until:
-        for message in consumer.consume(500, 0.02):
-            if (finding := orjson.loads(message.value()))["code"] == "auth_failure":
-                seen.setdefault(finding["data"]["target"], time.time())
-    consumer.close()
+def latency(kafka: str, rate: float, seconds: float) -> None:
+    """Among the load go projects whose key is refused in three runs. The third is all the evidence that is needed."""
+    with Receiver() as chat, pipeline(kafka, "--webhook", chat.url) as ours:
+        load, start = timed_load(rate, seconds)
+        probes = range(int((seconds - 15) / _PROBE_SECONDS))
+        due = sorted((probe * _PROBE_SECONDS + after, probe, after) for probe in probes for after in (1, 2, 14))
+        sent, told = {}, {}
+
+        def probe_and_listen(producer: Producer) -> None:
+            while due and time.time() >= start + due[0][0]:
+                _, probe, after = due.pop(0)
+                run = {
+                    "ts": time.time(),
+                    "project": f"probe-{probe}",
+                    "agent": "a",
+                    "run_id": str(after),
+                    "status": "error",
+                }
+                call = {"type": "llm_call", "provider": "p", "error_class": "auth"}
+                producer.produce(
+                    ours.topic, b"\n".join(orjson.dumps(run | each) for each in (call, {"type": "run_end"}))
+                )
+                sent[probe] = time.time()
+            for probe in sent.keys() - told.keys():
+                if any(f"[probe-{probe}]" in body["text"] for body in chat.bodies()):
+                    told[probe] = time.time()
+
+        ours.cost(load, start, probe_and_listen)
+    delays = sorted(told.get(probe, float("inf")) - at for probe, at in sent.items())
+    say(
+        f"from the deciding call to the webhook, at {rate:,.0f} events a second: median {statistics.median(delays):.2f} s, "
+        f"p99 {delays[int(0.99 * len(delays))]:.2f} s, of {len(delays)}\n"
+    )
 
 
-def scale(kafka: str) -> None:
-    for what, sizes in {
-        "agents": [(1000, 10_000), (10_000, 10_000)],
-        "open runs": [(1000, 10_000), (1000, 100_000)],
-    }.items():
-        small, large = (_cost_with(kafka, agents, runs) for agents, runs in sizes)
-        say(f"ten times the {what}: {small * 1e6:.1f} to {large * 1e6:.1f} CPU µs an event, {large / small:.2f} times")
-
-
-@functools.cache
-def _cost_with(kafka: str, agents: int, runs: int) -> float:
-    def calls(count: int) -> Iterator[bytes]:
-        now = time.time()
-        for index in range(count):
-            run = index % runs
-            event = {"ts": now + index / 1e6, "agent": f"agent-{run % agents}", "run_id": f"run-{run}", "status": "ok"}
-            call = {"type": "llm_call", "model": "m", "input_tokens": 900, "output_tokens": 200, "cost_usd": 0.01}
-            kind = call if index // runs % 2 else {"type": "tool_call", "tool": "search"}
-            yield record_of(event | kind | {"duration_ms": 800})
-
+def memory(kafka: str, rate: float, minutes: int) -> None:
+    """The load is made as it is sent, since half an hour of it would not fit."""
     with pipeline(kafka) as ours:
-        ours.cost(list(calls(runs)))
-        return sum(ours.cost(list(calls(SCALE_EVENTS)))[0].values()) / SCALE_EVENTS
+        start = time.time() + rate * 60 * _MAKING_SECONDS
+        for minute, load in enumerate(traffic.captured_by_minute(rate, minutes, start), 1):
+            produce(kafka, ours.topic, load, start)
+            say(f"minute {minute}: MB {ours.megabytes()}, {ours.delay():.1f} s behind")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default all")
-    parser.add_argument("--runs", type=int, default=40_000)
-    parser.add_argument("--rounds", type=int, default=5, help="how often `cost` is measured")
+    parser.add_argument("--rate", type=float, default=8000, help="events a second; for `latency`, half of `top`'s")
+    parser.add_argument("--seconds", type=float, default=60, help="how long a steady load is measured")
+    parser.add_argument("--runs", type=int, default=20_000, help="in a burst")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--minutes", type=int, default=30, help="for `memory`")
     parser.add_argument("--quix", metavar="PYTHON")
-    parser.add_argument("--rate", type=float, help="events a second for `latency`; default half of what `cost` finds")
     args = parser.parse_args()
-    parts = args.parts or PARTS
+    parts, half = args.parts or PARTS, args.rate
     # The processes' logs are printed when they stop, and are of no interest here.
     with TemporaryDirectory() as directory, kafka_server(directory) as kafka, contextlib.redirect_stdout(io.StringIO()):
-        records = run_shaped(args.runs) if {"cost", "latency"} & set(parts) else []
-        needs_cost = "cost" in parts or ("latency" in parts and not args.rate)
-        top_rate = cost(kafka, records, args.quix, args.rounds) if needs_cost else 0
+        sample = traffic.captured(8000, 50, time.time())
+        for name, shape in {"steady": (4, False), "batches": (4, True), "one-project": (1, False)}.items():
+            if name in parts:
+                compare(
+                    kafka, name, sample, lambda ours, shape=shape: steady(ours, args.rate, args.seconds, *shape), args
+                )
+        if "burst" in parts:
+            load = traffic.overlapping_burst(args.runs)
+            compare(kafka, "burst", load, lambda ours: burst(ours, load), args)
+        if "top" in parts:
+            seconds = args.runs * sample.events / sample.runs / 8000
+            load = traffic.captured(8000, seconds, time.time() - seconds - 30)
+            half = compare(kafka, "top", load, lambda ours: burst(ours, load), args) / 2
         if "latency" in parts:
-            latency(kafka, records, args.rate or top_rate / 2)
-        if "scale" in parts:
-            scale(kafka)
+            latency(kafka, half, 2 * args.seconds)
+        if "memory" in parts:
+            memory(kafka, args.rate, args.minutes)
 
 
 if __name__ == "__main__":

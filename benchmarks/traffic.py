@@ -1,9 +1,13 @@
 """What the Kafka benchmarks send. A load is its records, with the seconds from its start at which each goes."""
 
+import bisect
+import heapq
 import itertools
 import random
 import secrets
 import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import orjson
@@ -47,6 +51,21 @@ def captured(rate: float, seconds: float, start: float, projects: int = 4, seed:
             timed.append((at + event["ts"], record_of(event | run | own | (labels if is_labelled else {}))))
     timed.sort(key=lambda each: each[0])
     return Load([record for _, record in timed], [at for at, _ in timed], len(timed), number)
+
+
+def captured_by_minute(rate: float, minutes: int, start: float) -> Iterator[Load]:
+    """The same in pieces, each made while the one before is being sent."""
+    with ProcessPoolExecutor(1) as maker:
+        making, left = maker.submit(captured, rate, 60, start), []
+        for minute in range(minutes):
+            load = making.result()
+            if minute + 1 < minutes:
+                making = maker.submit(captured, rate, 60, start + 60 * (minute + 1), seed=minute + 1)
+            own = [(60 * minute + at, record) for at, record in zip(load.times, load.records, strict=True)]
+            timed = list(heapq.merge(left, own, key=lambda each: each[0]))
+            count = bisect.bisect(timed, 60 * (minute + 1), key=lambda each: each[0])
+            left = timed[count:]
+            yield Load([record for _, record in timed[:count]], [at for at, _ in timed[:count]], count, load.runs)
 
 
 def batched(load: Load, processes: int = 8) -> Load:

@@ -41,6 +41,10 @@ class Notifier:
         """Rises whenever delivery state changes. Checkpoint soon after, or a crash repeats a chat message."""
         return self._dispatcher.changed
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self._state.news)
+
     def configure(self, rules: Rules, since: float | None) -> None:
         self._rules = rules
         self._dispatcher.configure(rules)

@@ -1,6 +1,7 @@
 """One incident as it is being kept: its findings, which of them speaks for it, and its text."""
 
 import re
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -9,11 +10,11 @@ from msgspec.structs import replace
 
 from headwater_processors.incidents.clues import Clue, explains
 from headwater_processors.paging.page import page_key
-from headwater_processors.signals.reports import listed
+from headwater_processors.signals.reports import clock, listed
 from headwater_schemas.drift import SignalData
 from headwater_schemas.headlines import headline, next_checks
 from headwater_schemas.incident import Cause, CauseKind, Entry, Evidence, Hurt, Incident, Reading, Unit
-from headwater_schemas.times import iso
+from headwater_schemas.times import iso, parse_time
 
 _LISTED_FINDINGS = 100
 _MAX_CLUES = 12
@@ -163,6 +164,8 @@ class Case(Struct, gc=False):
         spread = f"Seen in {self.runs:,} runs, such as {', '.join(self.example_runs)}." if self.runs > 1 else ""
         spread = spread or "".join(f"Run {run}." for run in self.example_runs if run not in detail)
         text = " ".join(filter(None, (f"{title}.", detail, spread, f"First: {checks[0]}" if checks else "")))
+        with suppress(ValueError):
+            text = _ISO_TIME.sub(lambda found: clock(parse_time(found[0]), at), text)
         services = [
             label.partition(":")[2] for each in self.clues for label in each.scope if label.startswith("service:")
         ]
