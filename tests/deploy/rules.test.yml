@@ -52,6 +52,7 @@ tests:
       - {series: headwater_rules_valid, values: 0x50}
       # The series is born at 1, where increase() sees nothing.
       - {series: 'headwater_detector_errors_total{detector="drift"}', values: _x30 1x20}
+      - {series: 'headwater_records_lost_total{stage="intake"}', values: _x30 70x20}
       - {series: 'headwater_notifications_total{destination="webhook", outcome="sent"}', values: 5x50}
       - {series: 'headwater_notifications_total{destination="webhook", outcome="failed"}', values: 0+2x50}
     promql_expr_test:
@@ -63,6 +64,7 @@ tests:
           - {labels: '{alertname="HeadwaterStoreFailing"}', value: 1}
           - {labels: '{alertname="HeadwaterCheckpointOld"}', value: 1}
           - {labels: '{alertname="HeadwaterDetectorFailing"}', value: 1}
+          - {labels: '{alertname="HeadwaterRecordsLost"}', value: 1}
           - {labels: '{alertname="HeadwaterRejectingEvents"}', value: 1}
           - {labels: '{alertname="HeadwaterRulesInvalid"}', value: 1}
     alert_rule_test:

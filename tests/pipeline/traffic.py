@@ -19,6 +19,8 @@ HEARTBEATS = [
     {"project": "alive", "agent": agent, "capability": "work", "heartbeat": {"every": "10s"}} for agent in AGENTS
 ]
 RULES = {"defaults": {"lateness": "3s"}, "checks": [STREAK, *HEARTBEATS]}
+# As many as the API lists at once.
+MAX_RUNS = 1000
 POISON = [b"\xff\xfe\x00", b'{"ts": "2027-02-30", "agent": "a", "type": "step"}', b"[" * 5000, b'{"cut', b"17"]
 
 
@@ -52,7 +54,7 @@ class Traffic(threading.Thread):
                 self.alive(agent, "run", capability="work")
                 self.alive(agent, "tokens", run_id=f"stream-{agent}", count=10)
             with self.lock:
-                if self.counting:
+                if self.counting and number < MAX_RUNS:
                     self.one_round(number)
             self.producer.poll(0)
             if self.stopped.wait(0.25):

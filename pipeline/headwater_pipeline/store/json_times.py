@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 from clickhouse_connect.driver import Client
@@ -28,12 +28,18 @@ def quote_times(json_lines: bytes, columns: list[str]) -> bytes:
     return b"".join(_quoted(line, columns) + b"\n" for line in json_lines.splitlines())
 
 
+def _time(seconds: float) -> datetime:
+    """Digits past the microsecond are cut off, as in a block of columns, so that a row has the same key either way."""
+    nearest = datetime.fromtimestamp(seconds, UTC)
+    return nearest - timedelta(microseconds=1) if nearest.timestamp() > seconds else nearest
+
+
 def _quoted(line: bytes, columns: list[str]) -> bytes:
     # What is wrong with a row is for ClickHouse to say.
     with suppress(ValueError, OverflowError, OSError):
         row: dict[str, object] = dict(written := _ROW.decode(line))
         for name in columns:
             if name in written and (value := bytes(written[name]))[:1] not in (b'"', b"n"):
-                row[name] = datetime.fromtimestamp(float(value), UTC)
+                row[name] = _time(float(value))
         return msgspec.json.encode(row)
     return line
