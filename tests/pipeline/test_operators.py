@@ -6,6 +6,7 @@ The tests share one worker and one `serve`, so each also shows that the ones bef
 import json
 import os
 import random
+import signal
 import time
 
 import pytest
@@ -72,6 +73,13 @@ def test_doctor_follows_a_run_to_the_store_and_sends_a_test_page(cluster):
     assert {each["status"] for each in checks} == {"ok"}
     assert {"topics", "rights", "workers", "store", "clocks", "test run", "test page"} < {c["check"] for c in checks}
     assert [body["text"].split()[0] for body in chat.bodies()] == ["*Alert*", "*Resolved"]
+
+
+def test_a_standstill_of_the_worker_is_measured(cluster):
+    cluster.working.send_signal(signal.SIGSTOP)
+    time.sleep(1.2)
+    cluster.working.send_signal(signal.SIGCONT)
+    wait_for(lambda: gauge(cluster.working, "headwater_longest_standstill_seconds")[()] >= 1, 10)
 
 
 def test_emit_takes_the_prefix(cluster):

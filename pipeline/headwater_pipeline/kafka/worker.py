@@ -23,9 +23,11 @@ from headwater_pipeline.kafka.stages.faust.log import deliver_repeats
 from headwater_pipeline.kafka.stages.partition import Detecting
 from headwater_pipeline.metrics.findings import FindingsCollector
 from headwater_pipeline.metrics.incidents import IncidentsCollector
+from headwater_pipeline.metrics.pipeline import LONGEST_STANDSTILL
 from headwater_pipeline.rules.watcher import RulesWatcher
 
 _WATCH_SECONDS = 0.5
+_STANDSTILL_PROBE_SECONDS = 0.1
 _STOP_SECONDS = 8
 _RECENT_SECONDS = 5
 # Longer than a rebalance may take.
@@ -69,7 +71,8 @@ class Worker:
             self._intake = Intake(self._config, self._topics, self._rules)
             intake = self._start_thread("intake", self._intake.run)
             self._start_thread("prober", self._intake.prober.run)
-            tasks = [asyncio.create_task(part) for part in (self._run_faust(), self._watch(), self._beat())]
+            parts = (self._run_faust(), self._watch(), self._beat(), self._time_standstills())
+            tasks = [asyncio.create_task(part) for part in parts]
             for task in tasks:
                 task.add_done_callback(lambda done: None if done.cancelled() else self._end(done.exception()))
             await self._ended
@@ -121,6 +124,14 @@ class Worker:
                 raise FaustFailed(f"Faust has read nothing for {STUCK_SECONDS} s, though Kafka answers")
             if idle > self._patience:
                 raise Stalled(f"no progress for {self._patience:.0f} s: Kafka is away, or the group cannot be joined")
+
+    async def _time_standstills(self) -> None:
+        longest = 0.0
+        while True:
+            was_ready, due = self._stages.has_been_ready, time.monotonic() + _STANDSTILL_PROBE_SECONDS
+            await asyncio.sleep(_STANDSTILL_PROBE_SECONDS)
+            if was_ready and (late := time.monotonic() - due) > longest:
+                LONGEST_STANDSTILL.set(longest := late)
 
     async def _beat(self) -> None:
         heartbeat = Heartbeat(self._destinations)

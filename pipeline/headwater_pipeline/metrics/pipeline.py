@@ -15,6 +15,10 @@ CONSUMER_LAG = Gauge("headwater_consumer_lag", "Kafka records not yet read", _PL
 CLOCK_DELAY = Gauge("headwater_clock_delay_seconds", "How far a stage's clock is behind the wall clock", _PLACE)
 CHECKPOINT_AGE = Gauge("headwater_checkpoint_age_seconds", "Time since the last checkpoint", _PLACE)
 CHECKPOINT_BYTES = Gauge("headwater_checkpoint_bytes", "Size of the last checkpoint", _PLACE)
+LONGEST_STANDSTILL = Gauge(
+    "headwater_longest_standstill_seconds",
+    "The longest that the worker's event loop has stood still since it became ready",
+)
 SINK_ROWS = Counter("headwater_sink_rows", "Rows written to ClickHouse", ("table",))
 SINK_FAILURES = Counter("headwater_sink_failures", "Inserts that failed, to be tried again")
 SINK_STALLED = Gauge("headwater_sink_stalled_seconds", "How long inserts have been failing")

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -37,6 +38,7 @@ from headwater_schemas.incident import Incident
 log = logging.getLogger(__name__)
 
 _MAINTAIN_SECONDS = 0.5
+_NEWS_SECONDS = 0.1
 
 
 class FaustStages:
@@ -62,6 +64,10 @@ class FaustStages:
         self._progressed_at = time.monotonic()
         self._recovered_to = self._announced = 0
         app.on_rebalance_complete.connect(self._recovered)
+
+    @property
+    def has_been_ready(self) -> bool:
+        return self._announced > 0
 
     def open_findings(self) -> list[Finding]:
         return [finding for notifier in self._notifiers() for finding in notifier.open_findings()]
@@ -157,11 +163,14 @@ class FaustStages:
             await asyncio.sleep(_MAINTAIN_SECONDS)
 
     async def _deliver(self, owned: Owned) -> None:
-        while owned.wiring.work.notifier:
+        delivered_at = -math.inf
+        while notifier := owned.wiring.work.notifier:
+            is_due = notifier.has_news or time.monotonic() - delivered_at >= _MAINTAIN_SECONDS
             # In a rebalance the partition may already be another worker's, who would page as well.
-            if owned.ready and not self._app.rebalancing:
-                await owned.wiring.work.notifier.deliver(time.time())
-            await asyncio.sleep(_MAINTAIN_SECONDS)
+            if is_due and owned.ready and not self._app.rebalancing:
+                delivered_at = time.monotonic()
+                await notifier.deliver(time.time())
+            await asyncio.sleep(_NEWS_SECONDS)
 
     def _wire(self, stage: str, place: TP) -> Wiring:
         def write(key: str, value: bytes | None) -> None:
