@@ -46,8 +46,9 @@ class Trouble:
     severity: str = "warn"
     words: str = ""
     strike: Strike = lambda call, rng: None
-    # Of the helpdesk's runs while it lasts.
+    # Of the helpdesk's runs while it lasts, and afterwards.
     version: str = "1.0"
+    version_after: str = "1.0"
     liked: float = 0.9
     # Multiplies a service's rate, given its name and the share of the trouble's time that has passed.
     load: Callable[[str, float], float] = lambda service, passed: 1.0
@@ -61,7 +62,7 @@ _RELEASE = ("agent:responder", "version:1.1")
 TROUBLES = {
     "provider down": Trouble(("provider:openai",), "alert", "529 overloaded_error", _OVERLOADED),
     "one model rate limited": Trouble(
-        ("model:gpt-4.1",),
+        ("model:gpt-4.1", "provider:openai"),
         "alert",
         "429",
         when(lambda call: fails(call, "rate_limit", "HTTP 429"), 0.2, model="gpt-4.1"),
@@ -105,7 +106,7 @@ TROUBLES = {
 ORDINARY = {
     "steady": Trouble(),
     "a five-second blip": Trouble(strike=_OVERLOADED, seconds=5),
-    "a deploy": Trouble(load=lambda service, _: service != "helpdesk", seconds=25),
+    "a deploy": Trouble(load=lambda service, _: service != "helpdesk", seconds=25, version_after="1.1"),
     "a release that is no worse": Trouble(version="1.1"),
     "growth": Trouble(load=lambda service, passed: 1 if service == "ledger" else 1 + 1.5 * passed),
     "an evening": Trouble(load=lambda service, passed: 1 if service == "ledger" else 0.1**passed),
@@ -141,7 +142,8 @@ class Fleet:
             tenant = trouble.greedy_tenant if is_extra else None
             tenant = tenant or rng.choices(list(TENANTS), list(TENANTS.values()))[0]
             labels = {"project": project, "run_id": f"run-{number}", "service": service}
-            labels["version"] = trouble.version if is_struck and service == "helpdesk" else "1.0"
+            version = trouble.version if is_struck else trouble.version_after
+            labels["version"] = version if service == "helpdesk" and at >= self.onset else "1.0"
             if service != "ledger":
                 labels |= {"tenant": tenant, "user_id": f"{tenant}-{rng.randrange(300)}"}
             run = list(self._run(labels, at, trouble, recovery, rng))

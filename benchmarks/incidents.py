@@ -20,7 +20,7 @@ from headwater_schemas.times import parse_time
 
 HOUR, DAY = 3600, 86_400
 FLEETS = {
-    "hourly": Fleet(1 / HOUR, before=20 * DAY, lasts=8 * DAY, after=12 * DAY),
+    "hourly": Fleet(1 / HOUR, before=14 * DAY, lasts=7 * DAY, after=8 * DAY),
     "busy": Fleet(20 / 60, before=HOUR, lasts=1200, after=1200),
     "flood": Fleet(100, before=660, lasts=300, after=420, is_lean=True),
 }

@@ -157,8 +157,8 @@ def latency(kafka: str, rate: float, seconds: float) -> None:
         ours.cost(load, start, probe_and_listen)
     delays = sorted(told.get(probe, float("inf")) - at for probe, at in sent.items())
     say(
-        f"from the deciding call to the webhook, at {rate:,.0f} events a second: median {statistics.median(delays):.2f} s, "
-        f"p99 {delays[int(0.99 * len(delays))]:.2f} s, of {len(delays)}\n"
+        f"from the deciding call to the webhook, at {rate:,.0f} events a second: "
+        f"median {statistics.median(delays):.2f} s, p99 {delays[int(0.99 * len(delays))]:.2f} s, of {len(delays)}\n"
     )
 
 

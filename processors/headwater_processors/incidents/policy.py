@@ -20,6 +20,7 @@ Urge = Literal["now", "soon", "unless_usual", "by_rate", "no"]
 _EFFECTS = frozenset({"dearer", "failure_mode_rise"})
 # An agent whose tools fail in this share of runs will now and then fail three times in a row.
 _OFTEN_FAILING = 0.003
+_DEPLOY_SECONDS, _DEPLOY_ANNOUNCED = 120.0, 60.0
 _FEW_RUNS, _ENOUGH_RUNS = 3, 150
 # Real agents' runs have long tails. One that is far past its kind pages only once it is also this large.
 _RUNAWAY = {"calls": 200, "tokens": 1_000_000, "cost_usd": 5.0}
@@ -46,6 +47,8 @@ def urge_of(finding: Finding, rules: NotifyRules, scene: Scene | None) -> Urge:
         return "no"
     if finding.code == "spike":
         return "unless_usual" if finding.data.get("is_long") else "no"
+    if finding.code == "stall" and scene and _was_cut_by_a_deploy(finding, scene):
+        return "by_rate"
     if finding.code == "runaway_run":
         is_large = any(each["value"] >= _RUNAWAY.get(each["metric"], math.inf) for each in finding.data["signals"])
         return "unless_usual" if is_large else "by_rate"
@@ -72,10 +75,20 @@ def _is_bad_luck(finding: Finding, scene: Scene | None) -> bool:
     return agent.tool_runs < _ENOUGH_RUNS or agent.tool_failures - 1 >= _OFTEN_FAILING * agent.tool_runs
 
 
+def _was_cut_by_a_deploy(stall: Finding, scene: Scene) -> bool:
+    """Its process was stopped just before a new version began, and there is nothing left to cancel."""
+    agent, since = scene.agents.get(stall.agent or ""), onset_of(stall)
+    own = [f"service:{agent.service}"] if agent and agent.service else []
+    deploys = [
+        each for each in scene.changes.recent if each.what == "deploy" or (each.what, each.scope) == ("version", own)
+    ]
+    return any(-_DEPLOY_ANNOUNCED * (each.what == "deploy") <= each.at - since <= _DEPLOY_SECONDS for each in deploys)
+
+
 def onset_of(finding: Finding) -> float:
     """When its trouble began, which for an absence is well before it opened."""
     data = finding.data
-    if isinstance(written := data.get("onset") or data.get("since"), str):
+    if isinstance(written := data.get("onset") or (finding.code != "budget" and data.get("since")), str):
         return parse_time(written)
     waited = data.get("limit_s") if code_of(finding.code).is_absence else None
     return parse_time(finding.opened_at) - (waited if isinstance(waited, int | float) else 0.0)

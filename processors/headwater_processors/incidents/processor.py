@@ -76,7 +76,7 @@ class IncidentProcessor:
             self._signals.discount(state.clock, now)
         # Findings, silences and the desks' timers come in one order, however long the tick.
         while True:
-            due = min(state.timers.next_due(), state.signals.silences.next_due())
+            due = min(state.timers.next_due(), self._signals.next_due())
             if state.pending and state.pending[0][0] <= due:
                 self._hand_over(*heapq.heappop(state.pending))
             elif due <= now:

@@ -22,3 +22,5 @@ class LiveState(Struct):
     stream_timers: Deadlines = field(default_factory=Deadlines)
     alarms: Alarms = field(default_factory=Alarms)
     capped: list[tuple[str, str]] = field(default_factory=list)
+    # A search for idle agents that freed none is not made again before this.
+    evict_at: float = 0.0

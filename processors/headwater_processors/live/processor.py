@@ -106,11 +106,29 @@ class LiveProcessor:
 
     def _add_agent(self, event: Event) -> Agent | None:
         state = self._state
+        if state.agent_count >= MAX_AGENTS and event.arrived >= state.evict_at:
+            self._evict_idle(event.arrived)
         if not self._has_room("live_agents", state.agent_count, MAX_AGENTS, event):
             return None
         state.agent_count += 1
         state.agent_timers.set(join_key(event.project, event.agent, "expire"), event.arrived + AGENT_EXPIRY)
         return state.agents.setdefault(event.project, {}).setdefault(event.agent, Agent())
+
+    def _evict_idle(self, at: float) -> None:
+        """From a project with over a quarter of the room, so that its flood of names takes none from another."""
+        state = self._state
+        state.evict_at = at + 1.0
+        project = max(state.agents, key=lambda name: len(state.agents[name]))
+        agents = state.agents[project]
+        if 4 * len(agents) > MAX_AGENTS:
+            idle = sorted([(agent.seen_at, name) for name, agent in agents.items() if not agent.streams])
+            for _, name in idle[: MAX_AGENTS // 20]:
+                state.agent_timers.cancel(join_key(project, name, "expire"))
+                self._forget_agent(at, project, name)
+            state.evict_at = at if idle and state.agent_count < MAX_AGENTS else state.evict_at
+            if (project, "live_agents") not in state.capped:
+                state.capped.append((project, "live_agents"))
+                state.alarms.book.report_cap(project, "live_agents", MAX_AGENTS, at)
 
     def _has_room(self, what: str, count: int, limit: int, event: Event) -> bool:
         capped = self._state.capped

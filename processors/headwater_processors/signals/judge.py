@@ -10,7 +10,7 @@ from headwater_processors.signals.reports import Report
 from headwater_processors.signals.rises import Rise
 from headwater_processors.signals.scene import Scene
 from headwater_processors.signals.scores import Scores
-from headwater_processors.signals.signal import Signal, Trouble
+from headwater_processors.signals.signal import MAX_BASELINES, Signal, Trouble
 from headwater_processors.signals.verdicts import mode_report, score_report, spend_report
 from headwater_processors.signals.wording import report_of
 from headwater_schemas.activity import Activity, Counts, Grade
@@ -132,6 +132,7 @@ class Judge:
             baseline.seen_at = self._at
             baseline.since = min(baseline.since, self._at - 900 * is_historic)
             return False
+        scene.has_lost |= len(signal.baselines) >= MAX_BASELINES
         is_claimed = signal.observe(measure_of(cell.kind, what), what, counts, sums, parts, self._at)
         if cell.kind == "tool" and what == "failed" and not is_claimed and (agent := scene.agent(cell.agent)):
             kept = 0.5 if agent.tool_runs > 2000 else 1.0

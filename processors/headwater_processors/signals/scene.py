@@ -29,6 +29,8 @@ class Scene(Struct, gc=False):
     environment: str
     first_at: float
     seen_at: float = 0.0
+    # Something that had been learned was dropped for want of room, and the project is yet to be told.
+    has_lost: bool = False
     # By the kind of cell and what is measured of it.
     signals: dict[tuple[str, str], Signal] = field(default_factory=dict)
     # By service and agent, of which one is empty.

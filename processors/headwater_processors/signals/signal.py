@@ -25,7 +25,7 @@ _RECOVERED_SECONDS = 120.0
 # A part is out of use when this many observations that would have been its own have gone elsewhere.
 _MISSED = 15
 _UNUSED_SECONDS = 300.0
-# Providers keep a prompt's prefix for about this long, so a call after a lull misses the cache by nature.
+# Providers keep a prompt's prefix for about this long, so the calls after a lull have a baseline of their own.
 _CACHE_SECONDS = 300.0
 
 
@@ -66,6 +66,10 @@ class Signal(Struct, gc=False):
         """`values` are the sums that a `Baseline` learns. Returns whether a trouble has claimed them."""
         cell = counts.cell
         key, baseline = self.baseline(cell, at)
+        if measure.code == "cache_lost":
+            is_cold, baseline.seen_at = at - baseline.seen_at > _CACHE_SECONDS, at
+            key += "\0cold" * is_cold
+            baseline = self._known(key, at)
         self.observed += values[0]
         expectation = self._expect(measure, cell, baseline, values, at)
         baseline.seen_at = at
@@ -169,8 +173,6 @@ class Signal(Struct, gc=False):
                 share, history = self._agents_share(cell)
             return Sums(at, runs, values[1], share * runs), history
         if history < _LEAST_HISTORY or at - baseline.since < _LEAST_HISTORY_SECONDS:
-            return None
-        if measure.code == "cache_lost" and at - baseline.seen_at > _CACHE_SECONDS:
             return None
         mean, variance = baseline.level(values[3] / runs)
         excess = min(measure.clip, max(-measure.clip, values[1] / runs - mean))

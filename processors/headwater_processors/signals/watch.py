@@ -5,12 +5,14 @@ import math
 from msgspec import Struct, field
 
 from headwater_processors.deadlines import Deadlines
+from headwater_processors.evictions import ESTABLISHED, Evictions
 from headwater_processors.findings import FindingBook
 from headwater_processors.signals.blame import WORTH_A_LOOK
 from headwater_processors.signals.changes import Change
 from headwater_processors.signals.failure_modes import Mode
 from headwater_processors.signals.judge import MAX_MODES, Judge, measure_of
 from headwater_processors.signals.scene import Scene
+from headwater_processors.signals.signal import MAX_BASELINES
 from headwater_processors.signals.silence import SHORTEST, Source
 from headwater_processors.signals.verdicts import silence_report
 from headwater_schemas.activity import Activity, Pulse
@@ -27,6 +29,7 @@ MAX_SOURCES = 500
 RETIRED_SECONDS = 14 * 86_400.0
 # An activity record may be this late, so a silence waits for it.
 _WINDOW_SECONDS = 6.0
+_CAP = "services_models_and_tools"
 
 
 class SignalsState(Struct):
@@ -36,6 +39,7 @@ class SignalsState(Struct):
     silences: Deadlines = field(default_factory=Deadlines)
     # For each timer: project, environment, service and agent.
     timed: dict[str, tuple[str, str, str, str]] = field(default_factory=dict)
+    losers: Evictions = field(default_factory=Evictions)
 
 
 class Signals:
@@ -47,6 +51,9 @@ class Signals:
         scene.seen_at = at
         judge = Judge(scene, self._state.book, at)
         judge.take(activity)
+        if scene.has_lost:
+            scene.has_lost = False
+            self._state.losers.note(self._state.book, scene.project, _CAP, MAX_BASELINES, at)
         for pulse in activity.pulses:
             self._take_pulse(scene, pulse, judge, at)
 
@@ -70,6 +77,11 @@ class Signals:
         if state.silences.any_due(now):
             for at, key in state.silences.pop_due(now):
                 self._wake(key, at)
+        if state.losers.any_due(now):
+            state.losers.resolve_due(state.book, _CAP, now)
+
+    def next_due(self) -> float:
+        return min(self._state.silences.next_due(), self._state.losers.next_due())
 
     def discount(self, since: float, until: float) -> None:
         """Headwater was not listening for that time, which is no part of anyone's silence."""
@@ -116,7 +128,7 @@ class Signals:
             for source in sources:
                 is_its_own = agent is None or source.service == agent.service
                 is_quiet = not source.is_silent and source.heard_at <= since + 2 * _WINDOW_SECONDS
-                if is_its_own and is_quiet and (source.deadline() < at + 2 * SHORTEST or at - since < SHORTEST / 2):
+                if is_its_own and is_quiet and (source.deadline() < at + 2 * SHORTEST or at - since < 0.75 * SHORTEST):
                     return True
         near = {f"agent:{finding.agent}", f"service:{agent.service if agent else ''}", *finding.data.get("scope", ())}
         for names, signal in scene.signals.items() if scene else ():
@@ -147,6 +159,8 @@ class Signals:
 
     def _forget(self, scene: Scene, at: float) -> None:
         book = self._state.book
+        if scene.runs.get("", 0.0) >= ESTABLISHED:
+            self._state.losers.note(book, scene.project, _CAP, MAX_PROJECTS, at)
         for finding in list(book.open.get(scene.project, {}).values()):
             if finding.data.get("environment") == scene.environment:
                 book.resolve(scene.project, finding.key, at, "Headwater had no room left to watch it.")
@@ -159,7 +173,7 @@ class Signals:
                     scene.sources, key=lambda each: (scene.sources[each].is_silent, len(scene.sources[each].gaps))
                 )
                 judge.resolve(judge.key("silence", *brief), "Headwater had no room left to watch it.")
-                del scene.sources[brief]
+                scene.has_lost |= len(scene.sources.pop(brief).gaps) >= ESTABLISHED
             scene.sources[name] = Source(pulse.service, pulse.agent, pulse.heard_at)
         source = scene.sources[name]
         if source.take(pulse) and source.is_silent:
