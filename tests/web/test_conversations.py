@@ -1,3 +1,4 @@
+import json
 import time
 from html import unescape
 
@@ -5,8 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from headwater_schemas.event import Event
+from headwater_schemas.finding import Finding
 from headwater_schemas.incident import Cause
 from headwater_schemas.record import Rejected
+from headwater_schemas.times import iso
 from tests.support.pages import MARKUP, browse, chat, incident, links_of, outputs_of, with_markup
 
 BEGAN = time.time() - 7200
@@ -16,6 +19,11 @@ TURNS = [("Where is my parcel?", "In Leeds."), ("yes", "Noted."), ("yes", "I can
 def score(event_id, ts=BEGAN + 3600, **fields):
     given = {"name": "thumbs", "score": 0.0, "source": "user"} | fields
     return Event(ts=ts, agent="-", type="score", project="shop", event_id=event_id, **given)
+
+
+def finding(id, data):
+    times = dict.fromkeys(("opened_at", "updated_at"), iso(BEGAN))
+    return Finding(id=id, key=id, code="budget", severity="warn", project="shop", detail="Over.", data=data, **times)
 
 
 def events():
@@ -117,7 +125,7 @@ def test_a_late_score_is_stored_once_and_changes_nothing_else(client, store):
     assert "Score: thumbs" in client.get("/trends").text
     # Its run ran before this range, and the stray one counts at its own time.
     store.insert_outputs(outputs_of(chat("new", "cy", [("Hi", "Hi")], time.time() - 60), {}))
-    assert "<strong>0.25</strong>" in client.get("/trends?range=90m").text
+    assert "<strong>0.25</strong>" in client.get("/trends?range=118m").text
 
 
 def test_scores_and_triage_are_not_agents_or_runs(store):
@@ -157,6 +165,9 @@ def test_a_user_is_erased_and_nobody_else(client, store):
             Rejected(id="hers", raw='{"user_id": "ana", "ty', **bad),
             Rejected(id="other", raw='{"user_id": "ANABEL", "ty', **bad),
             incident("hers", **blamed),
+            incident("spent", findings=["budget"]),
+            finding("budget", {"labels": {"user_id": "ana"}}),
+            finding("signal", {"cause": {"kind": "user", "name": "ana"}}),
             incident(),
         ]
     )
@@ -164,7 +175,16 @@ def test_a_user_is_erased_and_nobody_else(client, store):
     for query in ("project=shop&user=ana", "project=shop&user_id=", "user_id=ana&run_id=r"):
         assert client.delete(f"/api/data?{query}").status_code == 400
     assert client.delete("/api/data?user_id=ana").json()["runs"] == 5
-    assert holding("ana") == holding("unnamed") == holding("Leeds") == []
+    assert holding("ana") == holding("unnamed") == holding("Leeds") == holding("spent") == []
     assert [run["run_id"] for run in client.get("/api/runs").json()["runs"]] == ["chat-bo-0", "room-1"]
     assert (holding("ANABEL"), holding("outage")) == (["rejected_stored"], ["incidents_stored"])
     assert client.delete("/api/data?user_id=ana").status_code == 404
+
+
+@pytest.mark.parametrize("user", [MARKUP, "zoë (a+b) \\ x", "42"])
+def test_a_user_with_any_id_is_erased(store, user):
+    raw = json.dumps({"user_id": int(user) if user.isdigit() else user})
+    bad = Rejected(project="shop", id="r", arrived=BEGAN, source="events", line=1, reason="no ts", raw=raw, size=9)
+    store.insert_outputs([*outputs_of(chat("c", user, TURNS, BEGAN), {}), bad])
+    tables = browse(store).delete("/api/data", params={"user_id": user}).json()["tables"]
+    assert {"events_stored", "rejected_stored", "runs_stored"} <= set(tables)

@@ -24,7 +24,7 @@ EVENTS = st.builds(
 
 
 def call(cost, ago=60, **fields):
-    return Event(ts=NOW - ago, agent="a", type="llm_call", cost_usd=cost, **fields)
+    return Event(ts=time.time() - ago, agent="a", type="llm_call", cost_usd=cost, **fields)
 
 
 @settings(max_examples=5)
@@ -63,7 +63,7 @@ def client(store):
         call(None, model="ours"),
         call(None, status="error"),
     ]
-    store.insert_outputs(stored([*calls, ended, graded, call(10, ago=7000, model="large"), call(5, ago=9000)]))
+    store.insert_outputs(stored([*calls, ended, graded, call(10, ago=5000, model="large"), call(5, ago=9000)]))
     return browse(store)
 
 

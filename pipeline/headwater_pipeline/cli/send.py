@@ -2,6 +2,7 @@
 
 import argparse
 import secrets
+import sys
 import time
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from headwater_pipeline.cli.targets import choose_target
 from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.files import read_events
 from headwater_pipeline.ingest.dead_letters import set_aside
-from headwater_pipeline.ingest.inputs import read_inputs
+from headwater_pipeline.ingest.inputs import SpanSurvey, read_inputs
 from headwater_pipeline.terminal import plain
 from headwater_schemas.event import Event
 from headwater_schemas.plurals import counted
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     size = total_size(args.files)
     if args.shift_to_now and size is None:
         raise CommandError("--shift-to-now reads its input twice, so give a file, not standard input")
-    target, rejections = choose_target(args), Rejections()
+    target, rejections, survey = choose_target(args), Rejections(), SpanSurvey()
     shift = _shift_to_now(args.files) if args.shift_to_now else 0.0
     events = spans = 0
     with progress_bar("Sending", size) as progress:
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
                 target.events([_shifted(event, shift) for event in valid])
                 target.rejected(set_aside(bad, _source(path), secrets.token_hex(8), time.time()))
                 target.spans(traced)
+                survey.add(traced)
                 rejections.add(path, bad)
                 events, spans = events + len(valid), spans + len(traced)
         target.finish()
@@ -51,6 +53,10 @@ def run(args: argparse.Namespace) -> int:
         print(f"Sent {sent}; {rejections.count:,} rejected.")
     if rejections.count and not (events or spans):
         raise CommandError("no valid event was found")
+    if complaint := survey.complaint():
+        if not events:
+            raise CommandError(complaint)
+        print(plain(complaint), file=sys.stderr)
     return 0
 
 

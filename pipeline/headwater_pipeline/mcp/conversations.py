@@ -22,7 +22,10 @@ class ConversationTools:
         thorough: Annotated[bool, Field(description="Also part of a label, and an event's own ids. Slow.")] = False,
     ) -> Reply:
         """What an id or a label belongs to. Each match has its `kind` and its project."""
-        return dict(self.server.get("/api/search", {"q": text, "project": project, "thorough": thorough or None}))
+        reply: Reply = self.server.get("/api/search", {"q": text, "project": project, "thorough": thorough or None})
+        if not reply["matches"]:
+            reply["summary"] = "Nothing matches." if thorough else "Nothing has exactly this text. Try `thorough`."
+        return reply
 
     def get_user(self, user_id: Label = None, project: Project = None, limit: Limit = 20, offset: Offset = 0) -> Reply:
         """A user's conversations, the latest first, each with its failures, flags, lowest score and cost."""

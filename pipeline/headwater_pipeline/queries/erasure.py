@@ -1,8 +1,8 @@
 """Delete what is stored of one user, for an erasure request."""
 
+import json
+import re
 from typing import Any
-
-import orjson
 
 from headwater_pipeline.queries.errors import BadQuery, NotFound
 from headwater_pipeline.queries.scope import require_project
@@ -14,6 +14,7 @@ _LABELLED = " UNION ALL ".join(
     f"SELECT project, run_id, session_id, user_id FROM {table} WHERE {_IN_PROJECT}{only}"
     for table, only in (("events_stored", " AND type != 'score'"), ("runs_stored", ""))
 )
+_BLAMED_IN_DATA = "JSONExtract(data, 'cause', 'Tuple(kind String, name String)') = ('user', {user:String})"
 # Ids go into a statement as their hashes, which keeps it within ClickHouse's limit on the length of a query.
 _HASHES_A_STATEMENT = 5000
 
@@ -26,7 +27,7 @@ def delete_user(store: Store, project: str | None, user_id: str) -> dict[str, An
     if not user_id:
         raise BadQuery("the user's id is empty")
     require_project(store, project)
-    params = {"project": project or "", "user": user_id, "quoted": orjson.dumps(user_id).decode()}
+    params = {"project": project or "", "user": user_id, "pattern": _as_json_field(user_id)}
     of_user = f"{_IN_PROJECT} AND user_id = {{user:String}}"
     # A conversation that others have spoken in too is not this user's, though their own runs in it are.
     theirs = (
@@ -41,20 +42,19 @@ def delete_user(store: Store, project: str | None, user_id: str) -> dict[str, An
         f"HAVING max(user_id = {{user:String}}) OR max((project, session_id) IN ({theirs})) AND max(user_id) = '')",
         params,
     )
-    blamed = f"{_IN_PROJECT} AND ('user', {{user:String}}) IN (cause, latest_cause)"
-    in_json = "match({}, concat('\"user(_id)?\"\\\\s*:\\\\s*(', regexpQuoteMeta({{quoted:String}}), '|', "
-    in_json += "regexpQuoteMeta({{user:String}}), '\\\\s*[,}}])'))"
-    of_incidents = f"(SELECT project, arrayJoin(findings) AS id FROM incidents_stored WHERE {blamed})"
+    named = f"{_IN_PROJECT} AND (match(data, {{pattern:String}}) OR {_BLAMED_IN_DATA})"
+    blamed = (
+        f"incidents_stored WHERE {_IN_PROJECT} AND (('user', {{user:String}}) IN (cause, latest_cause) "
+        f"OR (project, findings[1]) IN (SELECT project, id FROM findings_stored WHERE {named}))"
+    )
+    incidents = _hashes(store, "id", blamed, params)
+    findings = _hashes(store, "id", f"(SELECT project, arrayJoin(findings) AS id FROM {blamed})", params)
     # What says which rows are the user's goes last, so that a second try finishes an interrupted one.
     steps = [
         # Input that could not be read may be filed under the wrong project.
-        ("rejected_stored", f"({_IN_PROJECT} OR project = 'default') AND {in_json.format('raw')}"),
-        ("findings_stored", f"{_IN_PROJECT} AND {in_json.format('data')}"),
-        *(("findings_stored", each) for each in _among("id", _hashes(store, "id", of_incidents, params))),
-        *(
-            ("incidents_stored", each)
-            for each in _among("id", _hashes(store, "id", f"incidents_stored WHERE {blamed}", params))
-        ),
+        ("rejected_stored", f"({_IN_PROJECT} OR project = 'default') AND match(raw, {{pattern:String}})"),
+        *(("incidents_stored", each) for each in _among("id", incidents)),
+        *(("findings_stored", each) for each in (*_among("id", findings), named)),
         *(
             (table, f"run_id = '' AND {each}")
             for table in ("scores_stored", "events_stored")
@@ -66,6 +66,12 @@ def delete_user(store: Store, project: str | None, user_id: str) -> dict[str, An
     if not (tables := delete_where_found(store, steps, params)):
         raise NotFound(f"nothing is stored of the user {user_id!r}" + (f" in project {project!r}" if project else ""))
     return {"runs": len(runs), "tables": tables}
+
+
+def _as_json_field(user_id: str) -> str:
+    """A pattern for the field `user_id` with this value, as a sender may have written it."""
+    quoted = {re.escape(json.dumps(user_id, ensure_ascii=escapes)) for escapes in (True, False)}
+    return rf'"(?i:user_id)"\s*:\s*({"|".join(sorted(quoted))}|{re.escape(user_id)}\s*[,}}])'
 
 
 def _hashes(store: Store, column: str, source: str, params: dict[str, Any]) -> list[str]:
