@@ -88,3 +88,10 @@ def test_a_finding_leads_to_the_recording_and_the_page_shows_it(tmp_path, monkey
             assert "looper" in text and "recording" not in text and "<script>" not in text
         with pytest.raises(headwater.RecordingError, match="off by default"):
             headwater.replay("unknown")
+
+        with headwater.record(), headwater.run(run_id="long"), headwater.agent("looper"):
+            for number in range(205):
+                search(f"query {number}")
+        assert headwater.flush(60)
+        wait_for(lambda: "201 to 205" in api.get("/run?id=long").text)
+        assert ["query 204" in api.get(f"/decisions?id=long&page={page}").text for page in (1, 2)] == [False, True]
