@@ -38,8 +38,8 @@ def test_killing_leaders_and_a_worker_loses_and_doubles_nothing(tmp_path):
         wait_for(lambda: len(admin.list_topics(timeout=30).brokers) == 3)
         cluster = stack.enter_context(Cluster(settings["bootstrap.servers"], tmp_path, RULES, partitions=3))
         cluster.serve()
-        first, second = cluster.ready_worker(), cluster.ready_worker()
         traffic = cluster.enter_context(Traffic(settings, f"{cluster.prefix}.events", seed=1))
+        first, second = cluster.ready_worker(), cluster.ready_worker()
 
         def partitions(topic):
             name = f"{cluster.prefix}.{topic}"
