@@ -4,7 +4,7 @@ LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --
 	--no-header --no-annotate
 COMPILED_FROM := $(wildcard compiling/*.* pipeline/*/kafka/wire/native/c/*) $(shell find schemas processors pipeline -name '*.py' \
 	-not -path '*/cli/*' -not -path '*/web/*' -not -path '*/queries/*')
-COMPILED_TESTS := $(addprefix tests/,core/test_columns.py core/test_decoding.py core/test_scanner.py core/test_stage.py drift formats live liveness runs)
+COMPILED_TESTS := $(addprefix tests/,core/test_columns.py core/test_decoding.py core/test_scanner.py core/test_stage.py drift formats incidents live liveness runs traces)
 
 .PHONY: install demo stack test lint lock
 
@@ -31,7 +31,7 @@ stack: install
 
 # Most tests wait for servers, so there are more test processes than cores.
 test: install
-	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder -rfEs --ignore tests/incidents/test_rates.py $(ARGS)
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --compiled -m "not servers" $(COMPILED_TESTS)
 
 lint: .venv/installed

@@ -44,6 +44,8 @@ _OTHER_DETECTORS = (
     "headwater_processors.live.",
     "headwater_processors.runs.",
     "headwater_processors.activity.",
+    "headwater_processors.traces.",
+    "headwater_pipeline.ingest.",
 )
 # With the compiled modules that each has no use for. Importing them would double the time that it takes to start.
 _COMPILED_COMMANDS: dict[str, tuple[str, ...]] = {

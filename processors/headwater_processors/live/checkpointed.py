@@ -1,11 +1,13 @@
-"""All that the live processor keeps in a checkpoint."""
+"""All that the live and stall processors keep in their checkpoints."""
 
 from msgspec import Struct, field
 
 from headwater_processors.deadlines import Deadlines
+from headwater_processors.findings import FindingBook
 from headwater_processors.live.agent import Agent
 from headwater_processors.live.alarms import Alarms
 from headwater_processors.live.keys import EndedRuns
+from headwater_processors.live.silence import Run
 
 
 class LiveState(Struct):
@@ -24,3 +26,15 @@ class LiveState(Struct):
     capped: list[tuple[str, str]] = field(default_factory=list)
     # A search for idle agents that freed none is not made again before this.
     evict_at: float = 0.0
+
+
+class StallState(Struct):
+    # By project, then by run id, or else agent.
+    runs: dict[str, dict[str, Run]] = field(default_factory=dict)
+    ended: EndedRuns = field(default_factory=EndedRuns)
+    # The rates of each agent's last finished streams, the least recently used agent first.
+    rates: dict[str, list[float]] = field(default_factory=dict)
+    # One for each stream, and one for each run that has seen an approval. So their number is what the cap counts.
+    timers: Deadlines = field(default_factory=Deadlines)
+    capped: list[str] = field(default_factory=list)
+    book: FindingBook = field(default_factory=FindingBook)

@@ -8,8 +8,11 @@ from msgspec.structs import replace
 
 from headwater_processors.live.agent import Agent, LiveStream
 from headwater_processors.live.checkpointed import LiveState
+from headwater_processors.live.following import follow
 from headwater_processors.live.keys import join_key, split_key
+from headwater_processors.live.status import status_of
 from headwater_processors.live.stream import LINGER, MAX_STREAMS, STREAM_FIELDS, STREAM_TYPES
+from headwater_processors.live.transitions import is_open
 from headwater_processors.processor import Output, Placement, Reads
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.event import Event
@@ -89,7 +92,7 @@ class LiveProcessor:
         for project, agents in self._state.agents.items():
             for name, agent in agents.items():
                 self._release(project, name, agent, now, float("inf"))
-                self._statuses.append(agent.status(project, name, now, self._rules_for(project, name)))
+                self._statuses.append(status_of(agent, project, name, now, self._rules_for(project, name)))
 
     def drain(self) -> list[Output]:
         book = self._state.alarms.book
@@ -203,12 +206,12 @@ class LiveProcessor:
         if stream.alarms:
             for code in [code for code, alarm in stream.alarms.items() if event.ts >= alarm.quiet_ts]:
                 state.alarms.resolve(stream, code, at)
-        spike, changes = agent.follow(stream, event, rules)
+        spike, changes = follow(agent, stream, event, rules)
         if spike:
             state.alarms.spike(stream, spike, rules, at)
         if changes >= rules.thrash_changes:
             state.alarms.thrash(stream, changes, rules, at)
-        state.stream_timers.set(stream.key, at + (rules.expire_after if stream.is_open else LINGER))
+        state.stream_timers.set(stream.key, at + (rules.expire_after if is_open(stream) else LINGER))
 
     def _plan_status(self, project: str, name: str, agent: Agent, at: float, streaming: bool = False) -> None:
         agent.status_due = True
@@ -224,7 +227,7 @@ class LiveProcessor:
         if job == "release":
             self._release(project, name, agent, now, now - self._hold(agent))
         elif job == "status":
-            status = agent.status(project, name, now, self._rules_for(project, name))
+            status = status_of(agent, project, name, now, self._rules_for(project, name))
             self._statuses.append(status)
             agent.status_due, agent.status_at = False, now
             if status.token_rate:
@@ -263,6 +266,6 @@ class LiveProcessor:
             state.members[run].remove(name)
             if not state.members[run]:
                 del state.members[run]
-        if stream.is_open:
+        if is_open(stream):
             agent.state, agent.state_at, agent.progress = "idle", at, None
             self._plan_status(project, name, agent, at)

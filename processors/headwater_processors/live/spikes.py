@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from headwater_processors.live.meter import SPAN_SECONDS, Meter, Tally
+from headwater_processors.live.meter import SPAN_SECONDS, WARM_UP_SECONDS, Meter, Tally
 from headwater_schemas.rules.live import LiveRules
 
 SUSTAINED_SECONDS = 2.5
@@ -85,7 +85,9 @@ class SpikeWatch(Struct, omit_defaults=True):
             usual.learn(peak)
         if usual is not None and meter.whole.tokens:
             usual.lengths = [*usual.lengths[1 - REQUESTS_AN_AGENT :], round(meter.whole.tokens)]
-        self.meter, self.top_sample = Meter(), 0.0
+        if meter.warming != WARM_UP_SECONDS or meter.arrivals.seconds or meter.chunk or meter.measurements:
+            self.meter = Meter()
+        self.top_sample = 0.0
         if self.surge and self.surge.shape is None:
             self.surge = None
 

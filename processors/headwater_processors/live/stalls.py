@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 from statistics import median
-from typing import ClassVar
+from typing import ClassVar, Final
 
-from msgspec import Struct, field
-
-from headwater_processors.deadlines import Deadlines
-from headwater_processors.findings import FindingBook
-from headwater_processors.live.keys import EndedRuns, join_key, split_key, subject
+from headwater_processors.live.checkpointed import StallState
+from headwater_processors.live.keys import join_key, split_key, subject
+from headwater_processors.live.signs_of_life import (
+    follow,
+    is_waiting,
+    limit_of,
+    note_approval,
+    note_output,
+    silent_since,
+)
 from headwater_processors.live.silence import Run, WatchedStream
 from headwater_processors.live.stream import LINGER, MAX_STREAMS, STREAM_FIELDS, STREAM_TYPES
+from headwater_processors.live.transitions import apply, is_open
 from headwater_processors.processor import Output, Placement, Reads
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.durations import format_duration
@@ -20,25 +26,13 @@ from headwater_schemas.rules import Rules, parse_rules
 from headwater_schemas.rules.live import LiveRules
 from headwater_schemas.times import iso
 
-FORMAT = 1
-MAX_USUAL_RATES = 10_000
-RATES_AN_AGENT = 15
-APPROVAL_EXPIRY = 86_400.0
+FORMAT: Final = 1
+MAX_USUAL_RATES: Final = 10_000
+RATES_AN_AGENT: Final = 15
+APPROVAL_EXPIRY: Final = 86_400.0
 
-_FOLLOWED = STREAM_TYPES | {"run_end", "approval"}
-_WORK = frozenset({"llm_call", "tool_call", "step", "handoff", "action"})
-
-
-class _State(Struct):
-    # By project, then by `_run_name`.
-    runs: dict[str, dict[str, Run]] = field(default_factory=dict)
-    ended: EndedRuns = field(default_factory=EndedRuns)
-    # The rates of each agent's last finished streams, the least recently used agent first.
-    rates: dict[str, list[float]] = field(default_factory=dict)
-    # One for each stream, and one for each run that has seen an approval. So their number is what the cap counts.
-    timers: Deadlines = field(default_factory=Deadlines)
-    capped: list[str] = field(default_factory=list)
-    book: FindingBook = field(default_factory=FindingBook)
+_FOLLOWED: Final = STREAM_TYPES | {"run_end", "approval"}
+_WORK: Final = frozenset({"llm_call", "tool_call", "step", "handoff", "action"})
 
 
 def _run_name(run_id: str | None, agent: str) -> str:
@@ -51,7 +45,7 @@ class StallProcessor:
     READS: ClassVar[Reads] = Reads("run_id", "status", "decision", "id", *STREAM_FIELDS)
 
     def __init__(self, placement: Placement) -> None:
-        self._state = _State()
+        self._state = StallState()
         self._rules_for = parse_rules({}).live.resolve
 
     def configure(self, rules: Rules, since: float | None) -> None:
@@ -90,7 +84,7 @@ class StallProcessor:
         return pack_state(FORMAT, self._state)
 
     def restore(self, snapshot: bytes) -> None:
-        self._state = unpack_state(FORMAT, snapshot, _State)
+        self._state = unpack_state(FORMAT, snapshot, StallState)
 
     def _follow(self, event: Event) -> None:
         name = _run_name(event.run_id, event.agent)
@@ -101,7 +95,7 @@ class StallProcessor:
         elif event.type == "approval":
             if event.decision is not None and (run or self._has_room(event)):
                 run = run or self._state.runs.setdefault(event.project, {}).setdefault(name, Run())
-                run.note_approval(event)
+                note_approval(run, event)
                 expiry = APPROVAL_EXPIRY if run.pending else LINGER
                 self._state.timers.set(join_key(event.project, name, "", ""), event.arrived + expiry)
                 self._review_run(run, event)
@@ -128,7 +122,7 @@ class StallProcessor:
             stream.agent_rate = median(rates) if len(rates) >= 3 else None
             stream.own_rate = min(rates)
         if event.run_id and (ended := self._state.ended.get(event.project, event.run_id)):
-            stream.apply(Event(ts=ended, agent=event.agent, type="run_end", arrived=event.arrived))
+            apply(stream, Event(ts=ended, agent=event.agent, type="run_end", arrived=event.arrived))
         return stream
 
     def _end_run(self, run: Run | None, event: Event) -> None:
@@ -140,7 +134,7 @@ class StallProcessor:
 
     def _advance(self, run: Run, agent: str, event: Event) -> None:
         stream, rules = run.streams[agent], self._rules_for(event.project, agent)
-        alive = stream.follow(event, rules)
+        alive = follow(stream, event, rules)
         if stream.state == "complete" and stream.stretch_rates:
             self._remember_rate(join_key(event.project, agent), median(stream.stretch_rates))
             stream.stretch_rates = []
@@ -155,7 +149,7 @@ class StallProcessor:
             del rates[next(iter(rates))]
 
     def _note_output(self, run: Run, event: Event) -> None:
-        run.note_output(event.agent, event.arrived)
+        note_output(run, event.agent, event.arrived)
         if run.stalls:
             self._review_run(run, event)
 
@@ -166,7 +160,7 @@ class StallProcessor:
     def _review(self, run: Run, agent: str, stream: WatchedStream, rules: LiveRules, at: float) -> None:
         """Notice that a stall is over, and set the stream's timer."""
         stalled = stream.stalled_since is not None and stream.recovered_at is None
-        if stalled and run.silent_since(agent, stream) != stream.stalled_since:
+        if stalled and silent_since(run, agent, stream) != stream.stalled_since:
             stream.recovered_at = at
         self._state.timers.set(stream.key, _next_due(run, agent, stream, rules))
 
@@ -188,7 +182,7 @@ class StallProcessor:
             pass
         elif stream.recovered_at is not None:
             self._resolve(at, project, run, agent, run_id, None)
-        elif (since := run.silent_since(agent, stream)) is not None and not stream.escalated:
+        elif (since := silent_since(run, agent, stream)) is not None and not stream.escalated:
             stream.escalated = stream.stalled_since is not None
             run.stalls += not stream.escalated
             stream.stalled_since = since
@@ -210,10 +204,10 @@ class StallProcessor:
     def _report(
         self, at: float, project: str, agent: str, run_id: str | None, stream: WatchedStream, since: float
     ) -> None:
-        limit, usual = stream.limit(self._rules_for(project, agent)), stream.usual_rate
+        limit, usual = limit_of(stream, self._rules_for(project, agent)), stream.usual_rate
         rate = stream.trickle_rate if stream.trickled else 0.0
         output = f"only {rate:.2g} tokens a second, against a usual {usual:.0f}," if rate and usual else "nothing"
-        doing = f"waiting for {stream.tool}" if stream.tool and stream.is_waiting else stream.state
+        doing = f"waiting for {stream.tool}" if stream.tool and is_waiting(stream) else stream.state
         self._state.book.report(
             project,
             finding_key(agent, "stall", run_id),
@@ -242,11 +236,11 @@ def _next_due(run: Run, agent: str, stream: WatchedStream, rules: LiveRules) -> 
     """When the stream's stall resolves, opens or escalates, or else when the stream is forgotten."""
     if stream.recovered_at is not None:
         return stream.recovered_at + rules.quiet
-    since = run.silent_since(agent, stream)
+    since = silent_since(run, agent, stream)
     if since is None:
-        return stream.seen_at + (APPROVAL_EXPIRY if stream.is_open else LINGER)
+        return stream.seen_at + (APPROVAL_EXPIRY if is_open(stream) else LINGER)
     if stream.stalled_since is None:
-        return max(since + stream.limit(rules), stream.grace_until)
+        return max(since + limit_of(stream, rules), stream.grace_until)
     if not stream.escalated:
-        return since + 2 * stream.limit(rules)
-    return max(stream.seen_at, since + 2 * stream.limit(rules)) + rules.expire_after
+        return since + 2 * limit_of(stream, rules)
+    return max(stream.seen_at, since + 2 * limit_of(stream, rules)) + rules.expire_after
