@@ -14,7 +14,8 @@ from headwater_schemas.status import AgentStatus
 # The error rate is over about this many of the latest operations.
 OPERATIONS_REMEMBERED: Final = 100
 # The learned band, as shares of the agent's slow and fast requests.
-BAND: Final = (0.5, 1.5)
+BAND_LOW: Final = 0.5
+BAND_HIGH: Final = 1.5
 
 _URGENCY: Final[tuple[StreamState, ...]] = (
     "stuck",
@@ -69,8 +70,8 @@ def _roll_up(agent: Agent, status: AgentStatus, now: float) -> None:
 def _add_health(agent: Agent, status: AgentStatus, rules: LiveRules) -> None:
     peaks = agent.usual.peaks or [peak for stream in agent.streams.values() if (peak := stream.watch.meter.peak)]
     slow, fast = agent.usual.low or min(peaks, default=None), agent.usual.high or max(peaks, default=None)
-    status.rate_low = rules.rate_low or (slow and round(min(slow, rules.rate_high or slow) * BAND[0], 2))
-    status.rate_high = rules.rate_high or (fast and round(max(fast, rules.rate_low or fast) * BAND[1], 2))
+    status.rate_low = rules.rate_low or (slow and round(min(slow, rules.rate_high or slow) * BAND_LOW, 2))
+    status.rate_high = rules.rate_high or (fast and round(max(fast, rules.rate_low or fast) * BAND_HIGH, 2))
     status.health_rate = health.rate_score(agent.stream_rate, status.rate_low, status.rate_high)
     status.health_stability = agent.stability
     status.latency_trend = health.latency_trend(agent.latencies)
