@@ -1,4 +1,4 @@
-# Until you fill in the receivers, pages show only in Alertmanager's own interface.
+# Until you fill in the receivers, alerts show only in Alertmanager's own interface.
 receivers:
   # Wakes someone.
   - name: pager
@@ -42,12 +42,12 @@ route:
       repeat_interval: 4h
 
 inhibit_rules:
-  # A page that escalated replaces its warning.
+  # An incident that escalated replaces its warning.
   - source_matchers: [source = headwater, severity = alert]
     target_matchers: [source = headwater, severity = warn]
     equal: [page]
 
-  # A drift mutes the trouble that the notifier traced to it.
+  # A drift mutes the trouble that was traced to it. Only a release without incidents opened such symptoms.
   - source_matchers: [source = headwater, role = cause]
     target_matchers: [source = headwater, role = symptom]
     equal: [project, incident]

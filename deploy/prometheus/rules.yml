@@ -1,5 +1,5 @@
-# These rules watch Headwater itself. Findings reach Alertmanager from the notifier, with their text,
-# so a rule over headwater_findings_open here would page twice.
+# These rules watch Headwater itself. Headwater sends its incidents to Alertmanager, with their text,
+# so a rule over headwater_incidents_open or headwater_findings_open here would page twice.
 groups:
   - name: headwater
     rules:

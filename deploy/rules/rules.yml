@@ -1,5 +1,5 @@
 # The rules for docker-compose.yml and deploy/local/stack. Changes take effect without a restart.
-# Every detector but liveness works with none.
+# Headwater detects and pages with none. Only checks, monitors and budgets need them: see docs/rules.md.
 defaults:
   cooldown: 30m
 
