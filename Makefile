@@ -4,7 +4,7 @@ LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --
 	--no-header --no-annotate
 COMPILED_FROM := $(wildcard compiling/*.* pipeline/*/kafka/wire/native/c/*) $(shell find schemas processors pipeline -name '*.py' \
 	-not -path '*/cli/*' -not -path '*/web/*' -not -path '*/queries/*')
-COMPILED_TESTS := $(addprefix tests/,core/test_columns.py core/test_decoding.py core/test_scanner.py core/test_stage.py drift formats incidents live liveness runs traces)
+COMPILED_TESTS := $(addprefix tests/,core/test_columns.py core/test_decoding.py core/test_scanner.py core/test_stage.py drift formats incidents live liveness monitors runs traces)
 
 .PHONY: install demo stack test lint lock
 

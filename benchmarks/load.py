@@ -87,7 +87,7 @@ class Pipeline:
             time.sleep(1)
             return self.rows_written() >= wanted and time.time() - self.delay() > sent + 1
 
-        wait_for(is_done, 1200)
+        wait_for(is_done, 240, "the last rows")
         spent, wall = self.cpu() - before, time.monotonic() - began
         assert not any(gauge(self.worker, "headwater_detector_errors_total").values()), self.worker.output()
         assert self.cluster.totals()["events"] >= wanted["events_stored"]

@@ -24,3 +24,13 @@ def test_three_thousand_one_run_projects_leave_another_its_baselines(told):
     partly = runs(22 * MINUTE, 27 * MINUTE, model=lambda rng: DOWN if rng.random() < 0.3 else None)
     (incident,) = told([*runs(0, 22 * MINUTE), *flood, *partly])
     assert (causes([incident]), "(usually 0%)" in incident.text) == ([("alert", "provider:openai")], True)
+
+
+def test_three_thousand_silent_agents_are_as_many_incidents(told):
+    beats = [
+        {"ts": START + at, "agent": f"a{n}", "type": "run", "capability": "c"} for at in (0, 200) for n in range(3000)
+    ]
+    incidents = told(
+        beats, {"checks": [{"agent": "a*", "capability": "c", "heartbeat": {"every": "1m"}}]}, now=START + 220
+    )
+    assert (len(incidents), all(each.resolved_at for each in incidents)) == (3000, True)

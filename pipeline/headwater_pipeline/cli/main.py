@@ -44,6 +44,7 @@ _OTHER_DETECTORS = (
     "headwater_processors.live.",
     "headwater_processors.runs.",
     "headwater_processors.activity.",
+    "headwater_processors.monitors.",
     "headwater_processors.traces.",
     "headwater_pipeline.ingest.",
 )

@@ -62,7 +62,7 @@ REGISTRY.register(_CALLS)
 def count_calls(items: Iterable[object]) -> None:
     for item in items:
         if isinstance(item, Activity) and not item.historic:
-            for counts in (each for each in item.counts if each.calls):
+            for counts in (each for each in item.counts if each.calls or each.durations):
                 _CALLS.add(item.project, counts.cell.kind, counts.cell.name, counts)
                 if counts.cell.provider:
                     _CALLS.add(item.project, "provider", counts.cell.provider, counts)

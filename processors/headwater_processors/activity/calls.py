@@ -50,6 +50,8 @@ def take_call(run: Run, event: Event, windows: Windows) -> bool:
         counts.retried_calls += _forgive(run.failures, target, event.ts)
     earlier = _count_run(run, target, counts, event.arrived)
     _add_flags(run, event, target, counts, windows)
+    # No tenant is blamed for a level, so theirs are summed together, in far fewer rows.
+    counts = windows.counts(run, target, of_tenant=False) if run.tenant else counts
     duration_ms = event.duration_ms
     if duration_ms is not None and not event.cache_hit:
         add_duration(counts, duration_ms / 1000.0)
@@ -93,6 +95,7 @@ def take_end(run: Run, event: Event, windows: Windows) -> None:
             counts.failed += 1
             counts.failed_runs += 1
         elif run.usd and not agent:
+            counts = windows.counts(run, target, of_tenant=False)
             counts.cost = add_point(counts.cost, 1.0, math.log(run.usd), 0.0)
     if run.usd:
         windows.add_run_cost(run)

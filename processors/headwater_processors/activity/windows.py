@@ -83,9 +83,11 @@ class Windows:
             window = self._state.windows[key] = Window(activity)
         return window
 
-    def counts(self, run: Run, target: Target, blamed: str = "") -> Counts:
+    def counts(self, run: Run, target: Target, blamed: str = "", of_tenant: bool = True) -> Counts:
         kind: Any = target[0]
-        cell = Cell(kind, run.service, target[1], target[2], target[3], run.version, run.tenant, blamed)
+        cell = Cell(
+            kind, run.service, target[1], target[2], target[3], run.version, run.tenant if of_tenant else "", blamed
+        )
         rows = self.window(run.project, run.environment, run.historic).counts
         counts = rows.get(cell)
         if counts is None:

@@ -9,7 +9,6 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from headwater_processors.incidents.clues import Clue, explains
-from headwater_processors.paging.page import page_key
 from headwater_processors.signals.reports import clock, listed
 from headwater_schemas.drift import SignalData
 from headwater_schemas.headlines import headline, next_checks
@@ -54,7 +53,7 @@ class Case(Struct, gc=False):
         incident = Incident(
             project=finding.project,
             id=finding.id,
-            key=page_key(finding),
+            key=clue.key,
             code=finding.code,
             severity=severity,
             cause=clue.cause,
@@ -86,7 +85,7 @@ class Case(Struct, gc=False):
 
     def explains(self, clue: Clue, at: float) -> bool:
         until = at if self.over_at is None else self.over_at
-        if self.over_at is None and any(page_key(each.finding) == page_key(clue.finding) for each in self.clues):
+        if self.over_at is None and any(each.key == clue.key for each in self.clues):
             return True
         # What comes after the recovery can be an echo, but not a signal or a rule that is failing now.
         if self.over_at is not None and clue.tier == 0 and clue.code not in ("score_fell", "failure_mode_rise"):
@@ -106,8 +105,7 @@ class Case(Struct, gc=False):
                 self.runs += 1
                 self.example_runs = [*self.example_runs[1 - _EXAMPLE_RUNS :], finding.run_id]
         self.open[finding.id], self.has_changed = clue.tier, True
-        key = page_key(finding)
-        known = next((place for place, each in enumerate(self.clues) if page_key(each.finding) == key), None)
+        known = next((place for place, each in enumerate(self.clues) if each.key == clue.key), None)
         if known is None:
             self.clues.append(clue)
         elif is_graver or self.clues[known].finding.id == finding.id or self.clues[known].finding.id not in self.open:
@@ -142,7 +140,7 @@ class Case(Struct, gc=False):
         incident.latest_cause = self.shared if self.shared and lead.code == "stall" else lead.cause
         incident.title, incident.latest_text, incident.evidence = self._words(at)
         if not incident.revision:
-            incident.code, incident.key = lead.code, page_key(lead.finding)
+            incident.code, incident.key = lead.code, lead.key
             incident.cause, incident.text = incident.latest_cause, incident.latest_text
         findings = [lead.finding.id, *(each for each in incident.findings if each != lead.finding.id)]
         incident.revision, incident.updated_at = incident.revision + 1, max(iso(at), incident.updated_at)

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from headwater_processors.incidents.policy import cause_of, onset_of
+from headwater_processors.paging.page import page_key
 from headwater_processors.signals.scene import Scene
 from headwater_schemas.catalogue import code_of
 from headwater_schemas.finding import Finding
@@ -29,6 +30,8 @@ class Clue(Struct, gc=False):
     """A finding, with what is worked out from it."""
 
     finding: Finding
+    # Findings with the same one are of one kind, and share an incident.
+    key: str
     cause: Cause
     onset: float
     # None where the finding does not say.
@@ -57,6 +60,11 @@ class Clue(Struct, gc=False):
         return 1 if self.is_drift else 2 if self.finding.run_id or self.code in ("stall", "spike", "thrash") else 0
 
     @property
+    def can_explain(self) -> bool:
+        """A rule that the user wrote explains no finding of another kind."""
+        return self.is_signal or self.tier > 0
+
+    @property
     def place(self) -> float:
         if self.is_drift and self.finding.data.get("clear_cause"):
             # It has walked upstream from the effects.
@@ -83,6 +91,7 @@ def clue_of(finding: Finding, scene: Scene | None) -> Clue:
     environment = data.get("environment")
     return Clue(
         finding,
+        page_key(finding),
         cause,
         onset_of(finding),
         environment if isinstance(environment, str) else None,

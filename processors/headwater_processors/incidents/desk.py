@@ -9,7 +9,7 @@ from headwater_processors.incidents import triage
 from headwater_processors.incidents.case import Case
 from headwater_processors.incidents.clues import SIGNALS, Clue, clue_of, explains
 from headwater_processors.incidents.policy import is_muted, severity_of, shared_cause, urge_of
-from headwater_processors.paging.page import MUTED, data_text, page_key
+from headwater_processors.paging.page import MUTED, data_text
 from headwater_processors.signals import Signals
 from headwater_schemas.event import Event
 from headwater_schemas.finding import Finding
@@ -21,6 +21,7 @@ from headwater_schemas.times import iso, parse_time
 MAX_LOOSE = 2000
 # An incident that is over is kept this long, for its echoes and for a false alarm that is marked later.
 KEPT_SECONDS, MAX_KEPT = 30 * 86_400.0, 200
+_MAX_EXPLAINERS = 100
 _ECHO_SECONDS = 6 * 3600.0
 # How long a finding waits for a signal to name its cause, and how often it looks.
 _LONGEST_WAIT = {"alert": 90.0, "warn": 600.0}
@@ -43,8 +44,17 @@ class Loose(Struct, gc=False):
 class DeskState(Struct, gc=False):
     cases: dict[str, Case] = field(default_factory=dict)
     case_of: dict[str, str] = field(default_factory=dict)
+    # So that thousands of silent agents cost no more each than one: the open incident of each kind of finding,
+    # the latest that could explain another kind, and those that are over, oldest first.
+    by_key: dict[str, str] = field(default_factory=dict)
+    explainers: dict[str, None] = field(default_factory=dict)
+    ended: dict[str, None] = field(default_factory=dict)
     loose: dict[str, Loose] = field(default_factory=dict)
     restraints: triage.Restraints = field(default_factory=triage.Restraints)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.cases or self.loose or self.restraints.raised or self.restraints.windows)
 
 
 class Desk:
@@ -99,7 +109,7 @@ class Desk:
             if case.over_at is None and is_muted(case.lead.finding, self._notify(case.lead.finding)):
                 self._release(case)
                 self._end(case, MUTED)
-                del self._state.cases[case.incident.id]
+                self._forget(case)
         self.reconsider()
 
     def reconsider(self, may_wait: bool = True) -> None:
@@ -164,18 +174,21 @@ class Desk:
         restraints = self._state.restraints
         if not restraints.raised:
             return False
-        loose, key = [each.finding for each in self._state.loose.values()], page_key(clue.finding)
-        if restraints.holds_back(clue, sum(page_key(each) == key for each in loose)):
+        loose = [each.finding for each in self._state.loose.values()]
+        if restraints.holds_back(
+            clue, sum((each.code, each.agent) == (clue.code, clue.finding.agent) for each in loose)
+        ):
             return True
         signals = [self._clue(each) for each in loose if each.code in SIGNALS and each is not clue.finding]
         return any(restraints.holds_back(each, 0) and explains(each, clue, self._at) for each in signals)
 
     def _case_for(self, clue: Clue) -> Case | None:
-        at = self._at
+        state, at = self._state, self._at
+        names = [state.by_key.get(clue.key, ""), *reversed(state.cases if clue.is_signal else state.explainers)]
         # One that a person has closed takes only echoes: trouble that is new must be heard.
         cases = [
             case
-            for case in reversed(self._state.cases.values())
+            for case in filter(None, map(state.cases.get, names))
             if (case.over_at is None or at - case.over_at < max(_ECHO_SECONDS, 200 * clue.run_gap))
             and not (case.incident.resolved_at and case.over_at is None and clue.tier == 0)
         ]
@@ -192,11 +205,10 @@ class Desk:
             case.incident.id = f"{clue.finding.id}-{int(self._at)}"
         state.cases[case.incident.id] = case
         self._join(case, clue)
-        self._gather(case)
+        state.by_key[clue.key] = case.incident.id
+        if clue.can_explain:
+            self._gather(case)
         self._publish(case, self._at)
-        ended = [each for each in state.cases.values() if each.over_at is not None]
-        for each in ended[: max(0, len(ended) - MAX_KEPT)]:
-            self._forget(each)
 
     def _gather(self, case: Case) -> None:
         """The findings that came before their cause."""
@@ -217,6 +229,11 @@ class Desk:
         is_entitled = clue.tier <= lead.tier or (clue.is_drift and "failing" not in lead.code) or rules.page is not None
         is_graver = incident.severity == "warn" and severity_of(finding, rules) == "alert" and is_entitled
         case.take(clue, is_graver)
+        if clue.can_explain:
+            state.explainers.pop(incident.id, None)
+            state.explainers[incident.id] = None
+            if len(state.explainers) > _MAX_EXPLAINERS:
+                del state.explainers[next(iter(state.explainers))]
         stalled = list(dict.fromkeys(each.finding.agent or "" for each in case.clues if each.code == "stall"))
         if len(stalled) > 1 and not any(each.names("tool") for each in case.clues):
             case.shared = shared_cause(stalled, finding.project, self._signals.scene_of(finding))
@@ -264,13 +281,22 @@ class Desk:
 
     def _end(self, case: Case, why: str | None) -> None:
         incident, at = case.incident, self._at
-        case.over_at = at
         if incident.resolved_at is None:
             incident.resolved_at, incident.resolution, incident.snoozed_until = iso(at), why, None
         if why != MUTED:
             case.note(at, "recovered")
         self._publish(case, at)
-        self._set_timer("forget", incident.id, at + KEPT_SECONDS)
+        self._file_away(case)
+
+    def _file_away(self, case: Case) -> None:
+        state, name = self._state, case.incident.id
+        case.over_at, state.ended[name] = self._at, None
+        for clue in case.clues:
+            if state.by_key.get(clue.key) == name:
+                del state.by_key[clue.key]
+        self._set_timer("forget", name, self._at + KEPT_SECONDS)
+        if len(state.ended) > MAX_KEPT:
+            self._forget(state.cases[next(iter(state.ended))])
 
     def _dismiss(self, case: Case, is_false: bool) -> None:
         """A person has closed it while its findings are open. A warning's new level becomes the usual."""
@@ -280,8 +306,7 @@ class Desk:
         if is_false or case.lead.tier == 2:
             # From here on it is the raised threshold that holds them back, or they are new runs.
             self._release(case, keep=is_false and case.incident.raised_threshold is not None and case.lead.tier < 2)
-            case.over_at = self._at
-            self._set_timer("forget", case.incident.id, self._at + KEPT_SECONDS)
+            self._file_away(case)
 
     def _release(self, case: Case, keep: bool = True) -> None:
         """With `keep`, the findings that spoke for it are on their own again."""
@@ -292,9 +317,12 @@ class Desk:
 
     def _forget(self, case: Case) -> None:
         state = self._state
+        state.ended.pop(case.incident.id, None)
+        state.explainers.pop(case.incident.id, None)
         if any(each.incident == case.incident.id for each in state.restraints.raised.values()):
             # It is the way to undo that.
             return
         del state.cases[case.incident.id]
+        self._set_timer("forget", case.incident.id, self._at)
         for name in case.open:
             state.case_of.pop(name, None)

@@ -113,6 +113,7 @@ class IncidentProcessor:
             self._desk(item.project, at).triage(item.event)
         elif not self._is_inherited(item.finding):
             self._desk(item.project, at).take(item.finding)
+        self._tidy(item.project)
 
     def _is_inherited(self, finding: Finding) -> bool:
         """It opened under a release without incidents, and the notifier sees it to its end."""
@@ -136,9 +137,11 @@ class IncidentProcessor:
                 kind, name, project = key.split("\0", 2)
                 state.clock = max(state.clock, at)
                 self._desk(project, state.clock).wake(kind, name)
-                desk = state.desks[project]
-                if not (desk.cases or desk.loose or desk.restraints.raised or desk.restraints.windows):
-                    del state.desks[project]
+                self._tidy(project)
+
+    def _tidy(self, project: str) -> None:
+        if (desk := self._state.desks.get(project)) and desk.is_empty:
+            del self._state.desks[project]
 
     def _desk(self, project: str, at: float) -> Desk:
         state = self._state.desks.get(project) or self._state.desks.setdefault(project, DeskState())

@@ -1,6 +1,5 @@
 """One agent's streams and signals."""
 
-
 from msgspec import Struct, field
 
 from headwater_processors.live.spikes import SpikeWatch, Usual

@@ -211,7 +211,11 @@ class LiveProcessor:
             state.alarms.spike(stream, spike, rules, at)
         if changes >= rules.thrash_changes:
             state.alarms.thrash(stream, changes, rules, at)
-        state.stream_timers.set(stream.key, at + (rules.expire_after if is_open(stream) else LINGER))
+        if event.type == "run_end" and event.run_id and stream.state == "complete" and stream.ended_ts <= event.ts:
+            # The run's end is remembered, and is all that a late event needs.
+            state.stream_timers.set(stream.key, at + HOLD_SECONDS)
+        else:
+            state.stream_timers.set(stream.key, at + (rules.expire_after if is_open(stream) else LINGER))
 
     def _plan_status(self, project: str, name: str, agent: Agent, at: float, streaming: bool = False) -> None:
         agent.status_due = True

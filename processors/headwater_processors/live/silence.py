@@ -1,6 +1,5 @@
 """The streams that are watched for stalls, by run."""
 
-
 from msgspec import Struct, field
 
 from headwater_processors.live.stream import Stream

@@ -128,7 +128,15 @@ class StallProcessor:
     def _end_run(self, run: Run | None, event: Event) -> None:
         if event.run_id:
             self._state.ended.add(event.project, event.run_id, event.ts, event.arrived)
-        if run:
+        if run is None:
+            return
+        if event.run_id and not (run.stalls or run.pending or run.decisions) and _is_over(run, event.ts):
+            # The run's end is remembered, and is all that a late event needs.
+            for stream in run.streams.values():
+                self._state.timers.cancel(stream.key)
+            self._state.timers.cancel(join_key(event.project, event.run_id, "", ""))
+            self._forget(event.project, event.run_id)
+        else:
             for agent in run.streams:
                 self._advance(run, agent, event)
 
@@ -172,9 +180,13 @@ class StallProcessor:
         else:
             run.pending, run.decisions = [], []
         if not (run.streams or run.pending or run.decisions):
-            del runs[name]
-            if not runs:
-                del self._state.runs[project]
+            self._forget(project, name)
+
+    def _forget(self, project: str, name: str) -> None:
+        runs = self._state.runs[project]
+        del runs[name]
+        if not runs:
+            del self._state.runs[project]
 
     def _judge(self, at: float, project: str, run: Run, agent: str, run_id: str | None) -> None:
         stream, rules = run.streams[agent], self._rules_for(project, agent)
@@ -230,6 +242,10 @@ class StallProcessor:
             impact=0.5,
             historic=stream.historic,
         )
+
+
+def _is_over(run: Run, ended: float) -> bool:
+    return all(stream.state == "complete" and stream.seen_ts <= ended for stream in run.streams.values())
 
 
 def _next_due(run: Run, agent: str, stream: WatchedStream, rules: LiveRules) -> float:

@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar
 
-from msgspec import Struct, field
-
-from headwater_processors.monitors.samples import Cells, Labels, labels_of, value_of
+from headwater_processors.monitors.checkpointed import LabelledRun, TallyState, Waiting
+from headwater_processors.monitors.samples import Labels, labels_of, value_of
 from headwater_processors.processor import Output, Placement, Reads
 from headwater_processors.runs.archive import Generations
 from headwater_processors.snapshots import pack_state, unpack_state
@@ -30,33 +29,13 @@ _COUNTED_FIELDS = {
 }
 
 
-class _Waiting(Struct, array_like=True, gc=False):
-    """A value whose rule needs a label that its run has not given yet."""
-
-    rule: str
-    at: float
-    value: float
-    labels: dict[str, list[str]]
-
-
-class _Run(Struct, array_like=True, gc=False):
-    labels: dict[str, str] = field(default_factory=dict)
-    waiting: list[_Waiting] = field(default_factory=list)
-
-
-class _State(Struct):
-    cells: Cells = field(default_factory=Cells)
-    flush_at: float = math.inf
-    runs: Generations[str, _Run] = field(default_factory=Generations)
-
-
 class TallyProcessor:
     """Events in; `Tally` out. With no monitor or budget of events, it does nothing."""
 
     READS: ClassVar[Reads] = Reads("run_id", *LABELS, by_type=dict.fromkeys(NUMBERS.keys() - {"run"}, _COUNTED_FIELDS))
 
     def __init__(self, placement: Placement) -> None:
-        self._state = _State()
+        self._state = TallyState()
         self._outputs: list[Output] = []
         self._rules: dict[str, Counted] = {}
         self._by_type: dict[str, list[Counted]] = {}
@@ -82,13 +61,13 @@ class TallyProcessor:
             if state.flush_at == math.inf and state.cells.filling:
                 state.flush_at = event.arrived + FLUSH_SECONDS
 
-    def _run_of(self, event: Event) -> _Run:
+    def _run_of(self, event: Event) -> LabelledRun:
         runs, key = self._state.runs, f"{event.project}\0{event.run_id}"
         if runs.size >= KEPT:
             runs.turn_over(event.arrived)
         run = runs.young.get(key)
         if run is None:
-            run = runs.young[key] = runs.old.pop(key, _Run())
+            run = runs.young[key] = runs.old.pop(key, LabelledRun())
             # One run that never gives a label must not keep everything for ever.
             del run.waiting[: -KEPT // 10]
             runs.size += 1 + len(run.waiting)
@@ -101,13 +80,15 @@ class TallyProcessor:
                         self._count(rule, event, run, each.at, each.value, dict(each.labels))
         return run
 
-    def _count(self, rule: Counted, event: Event, run: _Run | None, at: float, value: float, labels: Labels) -> None:
+    def _count(
+        self, rule: Counted, event: Event, run: LabelledRun | None, at: float, value: float, labels: Labels
+    ) -> None:
         if run:
             labels |= {name: (known,) for name, known in run.labels.items() if name in labels and not labels[name]}
         if run is None or all(labels[name] for name in rule.run_labels):
             self._state.cells.add(rule, event.project, labels, at, value, event.run_id)
         else:
-            run.waiting.append(_Waiting(rule.key, at, value, {name: list(each) for name, each in labels.items()}))
+            run.waiting.append(Waiting(rule.key, at, value, {name: list(each) for name, each in labels.items()}))
             self._state.runs.size += 1
 
     def tick(self, now: float) -> None:
@@ -129,4 +110,4 @@ class TallyProcessor:
         return pack_state(FORMAT, self._state)
 
     def restore(self, snapshot: bytes) -> None:
-        self._state = unpack_state(FORMAT, snapshot, _State)
+        self._state = unpack_state(FORMAT, snapshot, TallyState)

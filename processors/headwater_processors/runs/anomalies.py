@@ -12,7 +12,8 @@ from headwater_processors.processor import Output, Placement
 from headwater_processors.runs.baseline import Baseline
 from headwater_processors.runs.judge import IMPACT
 from headwater_processors.runs.labels import finding_labels
-from headwater_processors.runs.runaways import describe, progress_of, severity_of, size_of
+from headwater_processors.runs.runaways import describe, progress_of, severity_of
+from headwater_processors.runs.sizes import size_of
 from headwater_processors.runs.totals import HourlyTotals
 from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.finding import finding_key

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import ClassVar, Final
 
 from headwater_processors.processor import OUTLET_BATCH, Output, Placement, Reads
-from headwater_processors.runs import approvals, ending, goals, runaways, waits
+from headwater_processors.runs import approvals, ending, goals, runaways, sizes, waits
 from headwater_processors.runs.archive import unpack
 from headwater_processors.runs.blocks import ADDERS
 from headwater_processors.runs.bounds import fit
@@ -36,6 +36,8 @@ _UNREAD: Final = frozenset({
     "event_id", "extra", "response_id", "prompt_hash", "prompt_text", "response_text", "args_text", "result_text",
     "payload_text",
 })  # fmt: skip
+_UNHURRIED: Final = frozenset({"start", "tokens", "tool_start", "tool_end", "finish"})
+_UNHURRIED_SECONDS: Final = 5.0
 _TS: Final = attrgetter("ts")
 _ARRIVED: Final = attrgetter("arrived")
 
@@ -43,6 +45,18 @@ _ARRIVED: Final = attrgetter("arrived")
 def _is_ending(run: Run) -> bool:
     """Its summary is about to come, so it needs no placeholder."""
     return any(event.type == "run_end" for event in reversed(run.pending))
+
+
+def _next_to_judge(run: Run) -> float:
+    """The arrival that the run must next wake for. Tokens and the like decide nothing, so a few may wait together."""
+    pending = run.pending
+    first = pending[0].arrived
+    if run.causes:
+        return first
+    for event in pending:
+        if event.type not in _UNHURRIED or event.arrived > first + _UNHURRIED_SECONDS:
+            return min(event.arrived, first + _UNHURRIED_SECONDS)
+    return pending[-1].arrived
 
 
 def _is_in_order(events: list[Event]) -> bool:
@@ -236,7 +250,7 @@ class RunsProcessor:
         judge.at = now
         due = waits.check_by_timer(run, horizon, judge) if run.watch_ts < math.inf else math.inf
         if run.pending:
-            due = min(due, run.pending[0].arrived)
+            due = min(due, _next_to_judge(run))
         else:
             rules = judge.rules(run)
             quiet = rules.max_pause if approvals.is_paused(run) else rules.run_abandoned
@@ -249,7 +263,7 @@ class RunsProcessor:
         if not run.announced and run.summary.revision == 1 and run.summary.events and not _is_ending(run):
             run.announced = True
             judge.outputs.append(announce(run, now))
-        if run.summary.revision == 1 and runaways.has_grown(run):
+        if run.summary.revision == 1 and sizes.has_grown(run):
             progress = runaways.progress_of(run.summary, now)
             progress.historic = is_historic(run)
             judge.outputs.append(progress)

@@ -1,13 +1,12 @@
 """`runaway_run`: a run that has grown far past the largest of its kind, told while it can still be stopped."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from headwater_processors.runs.labels import finding_labels
-from headwater_processors.runs.state import Run
+from headwater_processors.runs.sizes import GROWTH, MEASURES, size_of
 from headwater_schemas.drift import format_value
 from headwater_schemas.finding import Severity
 from headwater_schemas.run import RunProgress, RunSize, RunSummary
@@ -17,26 +16,6 @@ MIN_RUNS = 20
 _DOUBT = 200.0
 # Peaks are remembered for one to two of these.
 _MEMORY_SECONDS = 14 * 86400.0
-# A run reports its size each time that it grows by this factor, once it is this old or has made this many calls.
-_GROWTH = 1.5
-_FIRST_MS, _FIRST_CALLS = 30_000.0, 20
-
-
-class _Measure(NamedTuple):
-    name: str
-    words: str
-    unit: str
-    # No smaller run is worth a word, or worth waking someone. Time alone may be someone else's slowness.
-    floor: float
-    alert_floor: float
-
-
-_MEASURES = (
-    _Measure("calls", "made {} calls", "count", 25, 25),
-    _Measure("tokens", "used {} tokens", "tokens", 50_000, 1_000_000),
-    _Measure("cost_usd", "cost {}", "usd", 0.25, 1.0),
-    _Measure("wall_ms", "gone on for {}", "ms", 600_000, math.inf),
-)
 
 
 def progress_of(summary: RunSummary, arrived: float) -> RunProgress:
@@ -53,36 +32,12 @@ def progress_of(summary: RunSummary, arrived: float) -> RunProgress:
     )
 
 
-def size_of(summary: RunSummary) -> RunSize:
-    calls = tokens = cost_usd = 0.0
-    for each in summary.agents.values():
-        calls += each.llm_calls + each.tool_calls or each.turns
-        tokens += (each.input_tokens or 0) + (each.output_tokens or 0)
-        cost_usd += each.cost_usd or 0.0
-    # A wait for a person says nothing about the run.
-    wall_ms = 0.0 if summary.interventions else (summary.ended_at - summary.started_at) * 1000
-    return RunSize(calls, tokens, cost_usd, wall_ms)
-
-
-def has_grown(run: Run) -> bool:
-    """Whether it is time for an open run to report its size again."""
-    summary = run.summary
-    if summary.events < _FIRST_CALLS and (summary.ended_at - summary.started_at) * 1000 < _FIRST_MS:
-        return False
-    size, told = size_of(summary), run.reported_size or RunSize()
-    sizes = zip(_MEASURES, astuple(size), astuple(told), strict=True)
-    if any(now >= max(measure.floor, _GROWTH * before) for measure, now, before in sizes):
-        run.reported_size = size
-        return True
-    return False
-
-
 class Peaks(Struct, gc=False):
     """The largest that the runs of one kind have been."""
 
     runs: int = 0
-    latest: tuple[float, ...] = (0.0,) * len(_MEASURES)
-    earlier: tuple[float, ...] = (0.0,) * len(_MEASURES)
+    latest: tuple[float, ...] = (0.0,) * len(MEASURES)
+    earlier: tuple[float, ...] = (0.0,) * len(MEASURES)
     since: float = 0.0
     runs_since: int = 0
 
@@ -92,30 +47,30 @@ class Peaks(Struct, gc=False):
         factor += _DOUBT / self.runs
         return [
             {"metric": measure.name, "value": value, "largest": peak}
-            for measure, value, peak in zip(_MEASURES, astuple(size), map(max, self.latest, self.earlier), strict=True)
+            for measure, value, peak in zip(MEASURES, astuple(size), map(max, self.latest, self.earlier), strict=True)
             if value >= measure.floor and value > factor * peak > 0
         ]
 
     def learn(self, size: RunSize, ran_away: bool, now: float) -> None:
         """One runaway must not hide the next, yet work that has grown for good must become usual."""
         if now - self.since > _MEMORY_SECONDS and self.runs_since >= 10 * MIN_RUNS:
-            self.earlier, self.latest, self.runs_since = self.latest, (0.0,) * len(_MEASURES), 0
+            self.earlier, self.latest, self.runs_since = self.latest, (0.0,) * len(MEASURES), 0
         if not self.runs_since:
             self.since = now
         values = astuple(size)
         if ran_away:
-            values = tuple(map(min, values, [_GROWTH * peak for peak in map(max, self.latest, self.earlier)]))
+            values = tuple(map(min, values, [GROWTH * peak for peak in map(max, self.latest, self.earlier)]))
         self.latest = tuple(map(max, self.latest, values))
         self.runs, self.runs_since = self.runs + 1, self.runs_since + 1
 
 
 def severity_of(excesses: list[dict[str, Any]]) -> Severity:
-    floors = {each.name: each.alert_floor for each in _MEASURES}
+    floors = {each.name: each.alert_floor for each in MEASURES}
     return "alert" if any(each["value"] >= floors[each["metric"]] for each in excesses) else "warn"
 
 
 def describe(run: RunProgress, excess: dict[str, Any], runs: int) -> str:
-    measure = next(each for each in _MEASURES if each.name == excess["metric"])
+    measure = next(each for each in MEASURES if each.name == excess["metric"])
     value, largest = (format_value(excess[side], measure.unit) for side in ("value", "largest"))
     kind = f"{run.labels['task_type']} " if "task_type" in run.labels else ""
     return (

@@ -54,7 +54,7 @@ class Signal(Struct, gc=False):
     baselines: dict[str, Baseline] = field(default_factory=dict)
     rises: dict[Part, Rise] = field(default_factory=dict)
     troubles: dict[Part, Trouble] = field(default_factory=dict)
-    # About the last thirty observations of each provider, model, tool, service and agent.
+    # About the last thirty observations of each part while something rose, to say which siblings are well.
     latest: dict[Part, Sums] = field(default_factory=dict)
     observed: float = 0.0
     # Whether a rise has grown since the last look for a cause.
@@ -85,7 +85,8 @@ class Signal(Struct, gc=False):
         keys = [key]
         if cell.tenant and "tenant" in measure.causes:
             keys.append(f"tenant\0{cell.tenant}")
-        holder = self._raise(measure, what, counts, sums, parts, key, history)
+        is_calm = measure.is_share and not (values[1] or self.rises or self.troubles)
+        holder = None if is_calm else self._raise(measure, what, counts, sums, parts, key, history)
         for each in keys:
             if holder is None:
                 self._known(each, at).learn(values, at)

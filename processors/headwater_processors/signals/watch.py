@@ -161,6 +161,9 @@ class Signals:
         book = self._state.book
         if scene.runs.get("", 0.0) >= ESTABLISHED:
             self._state.losers.note(book, scene.project, _CAP, MAX_PROJECTS, at)
+        for name in scene.sources:
+            self._state.timed.pop(key := repr((scene.project, scene.environment, *name)), None)
+            self._state.silences.cancel(key)
         for finding in list(book.open.get(scene.project, {}).values()):
             if finding.data.get("environment") == scene.environment:
                 book.resolve(scene.project, finding.key, at, "Headwater had no room left to watch it.")
