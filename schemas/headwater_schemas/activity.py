@@ -62,6 +62,7 @@ class Counts(Struct, omit_defaults=True, gc=False):
     durations: list[int] | None = None
     seconds: float = 0.0
     last_run: str = ""
+    last_user: str = ""
 
 
 class Pulse(Struct, omit_defaults=True, gc=False):

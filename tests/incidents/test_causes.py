@@ -156,3 +156,31 @@ def test_a_users_own_rule_joins_the_outage_that_explains_it(told):
     beats = [{"ts": START + at, "agent": "clerk", "type": "run", "capability": "mail"} for at in range(0, 1800, 30)]
     (incident,) = told([*HEALTHY, *beats], {"checks": [check]}, now=START + HOUR)
     assert (incident.code, len(incident.findings)) == ("went_silent", 2)
+
+
+def test_an_outage_is_the_providers_where_every_run_has_one_user(told):
+    events = [*runs(0, 600, user_id="svc"), *runs(600, 700, user_id="svc", model=DOWN)]
+    assert causes(told(events)) == [("alert", "provider:openai")]
+
+
+def test_a_sole_tenants_growth_is_growth(told):
+    priced = {"tenant": "acme", "model": {"cost_usd": 0.02}}
+    assert told([*runs(0, 1200, 4, **priced), *runs(1200, 1800, 1.6, **priced)]) == []
+
+
+def test_a_failing_tool_that_is_taken_out_resolves(told):
+    later = [event for event in runs(900, 1800) if event["type"] != "tool_call"]
+    (incident,) = told([*runs(0, 600), *runs(600, 900, tool={"status": "error", "detail": "refused"}), *later])
+    assert "no longer in use" in incident.resolution
+
+
+def test_a_silent_agent_does_not_speak_for_another_services_failures(told):
+    cron = [
+        {name: value for name, value in event.items() if name != "service"} for event in runs(0, 1500, agent="cron")
+    ]
+    shop = [*runs(0, 4000, 20, service="shop"), *runs(4000, 4300, service="shop", end={"status": "error"})]
+    assert causes(told([*cron, *shop])) == [("alert", "agent:cron"), ("alert", "service:shop")]
+
+
+def test_a_tool_call_may_carry_a_model_calls_fields(told):
+    assert told(runs(0, 60, tool={"input_tokens": 100, "cached_tokens": 10, "cost_usd": 1e-200})) == []

@@ -76,3 +76,14 @@ def test_the_time_that_headwater_was_away_is_no_part_of_a_silence():
 
     assert incidents_by([1, HOUR, *range(HOUR + 10, HOUR + 120, 10)]) == []
     assert len(incidents_by(range(HOUR + 120, HOUR + 1200, 10))) == 1
+
+
+def test_a_few_irregular_runs_are_no_promise_of_more(told):
+    events = [event for hour in (0, 1, 2, 3, 25, 25.5) for event in run(hour * HOUR)]
+    assert hours_in(told(events, now=START + 27 * HOUR)) in ([], [4], [5])
+
+
+def test_a_service_that_dies_again_pages_though_another_never_came_back(told):
+    a = [*runs(0, 1500, service="a", agent="x"), *runs(2200, 4000, service="a", agent="x")]
+    first, second = told([*a, *runs(0, 1500, service="b", agent="y")], now=START + 5000)
+    assert (first.title, second.title) == ("b has gone silent", "a has gone silent")

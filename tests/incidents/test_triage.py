@@ -8,7 +8,7 @@ from headwater_pipeline.engine.checkpoint_format import pack_checkpoint, unpack_
 from headwater_pipeline.engine.in_process import Engine, EngineState
 from headwater_schemas.incident import Incident
 from headwater_schemas.rules import parse_rules
-from tests.support.small_runs import DOWN, HOUR, MINUTE, runs
+from tests.support.small_runs import DOWN, HOUR, MINUTE, run, runs
 
 HEALTHY = runs(0, 20 * MINUTE)
 
@@ -112,3 +112,28 @@ def test_a_restart_anywhere_changes_no_incident(name):
     undisturbed = revisions(10**9)
     assert undisturbed
     assert revisions(97) == undisturbed
+
+
+def test_one_that_a_person_resolved_pages_anew_when_it_gets_much_worse(answered):
+    first, second = answered([*HEALTHY, *failing(20, 40, 0.25), *failing(40, 45)], (35, "resolve", {}))
+    assert (first.state, second.state, second.opened_at[11:15]) == ("resolved", "open", "08:4")
+
+
+def test_a_longer_silence_pages_after_a_false_alarm(told):
+    events = [*runs(0, 1500), *runs(2000, 3500)]
+    answer = triage(40, "false_alarm", told(events)[0].id)
+    assert [each.state for each in told([*events, answer], now=START + 2 * HOUR)] == ["false_alarm", "open"]
+
+
+def test_a_false_alarm_never_mutes_a_permission(answered):
+    denied = {"impact": "high", "permission": "denied"}
+    events = [*runs(0, 3000, 30), *run(500, tool=denied), *run(2500, tool=denied)]
+    first, second = answered(events, (10, "false_alarm", {}))
+    assert (first.raised_threshold, second.code) == (None, "permission_blind_spot")
+
+
+def test_maintenance_of_an_environment_holds_back_its_stalls(told):
+    hung = run(300, more=[{"type": "start"}, {"type": "tokens", "count": 5}], end=False, environment="staging")
+    window = triage(1, "maintenance", "w", deadline=START + HOUR, environment="staging")
+    events = [*runs(0, 600, environment="staging"), *hung]
+    assert (len(told(events)), told([*events, window])) == (1, [])

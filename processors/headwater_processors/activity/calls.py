@@ -58,7 +58,7 @@ def take_call(run: Run, event: Event, windows: Windows) -> bool:
         size = math.log(float(event.output_tokens or 0) + _TOKENS_TO_BEGIN) if is_model else 0.0
         counts.time = add_point(counts.time, 1.0 / (earlier + 1) ** 2, math.log(duration_ms + _NEGLIGIBLE_MS), size)
     given, cached = event.input_tokens, event.cached_tokens
-    if given and cached is not None:
+    if is_model and given and cached is not None:
         # A conversation's first call finds little in the cache, so its later ones must have a say.
         counts.uncached = add_point(counts.uncached, 1.0 / (earlier + 1), max(0.0, 1.0 - cached / given), 0.0)
     return False

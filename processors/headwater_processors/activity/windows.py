@@ -93,7 +93,7 @@ class Windows:
         if counts is None:
             counts = rows[cell] = Counts(cell)
             self.rows += 1
-        counts.last_run = run.run_id
+        counts.last_run, counts.last_user = run.run_id, run.user_id
         return counts
 
     def note_wrong(self, run: Run, target: Target, counts: Counts, what: str, error: str) -> bool:

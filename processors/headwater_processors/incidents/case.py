@@ -42,7 +42,8 @@ class Case(Struct, gc=False):
     shared: Cause | None = None
     # When its own signal recovered, whatever a person did before that.
     over_at: float | None = None
-    level_at_snooze: float = 0.0
+    # When a person snoozed or resolved it.
+    level_answered: float = 0.0
     published_at: float = 0.0
     has_changed: bool = False
     is_end_announced: bool = False
@@ -85,13 +86,15 @@ class Case(Struct, gc=False):
 
     def explains(self, clue: Clue, at: float) -> bool:
         until = at if self.over_at is None else self.over_at
-        if self.over_at is None and any(each.key == clue.key for each in self.clues):
+        # A signal that has recovered explains nothing new while the incident goes on for another.
+        clues = [each for each in self.clues if each.tier or self.over_at is not None or each.finding.id in self.open]
+        if self.over_at is None and any(each.key == clue.key for each in clues):
             return True
         # What comes after the recovery can be an echo, but not a signal or a rule that is failing now.
         if self.over_at is not None and clue.tier == 0 and clue.code not in ("score_fell", "failure_mode_rise"):
             return False
         tier = min(each.tier for each in self.clues)
-        return any(explains(each, clue, until) for each in self.clues if each.tier == tier)
+        return any(explains(each, clue, until) for each in clues if each.tier == tier)
 
     def is_explained_by(self, clue: Clue, at: float) -> bool:
         return self.over_at is None and explains(clue, self.lead, at)
@@ -117,6 +120,14 @@ class Case(Struct, gc=False):
         if is_graver or is_nearer:
             self.clues.insert(0, self.clues.pop(place))
         del self.clues[_MAX_CLUES:]
+
+    def pass_lead(self, resolved_id: str) -> bool:
+        """If the signal that spoke for it has recovered, one that has not does so."""
+        going_on = [each for each in self.clues if each.tier == 0 and each.finding.id in self.open]
+        if self.lead.finding.id != resolved_id or not going_on:
+            return False
+        self.clues = [going_on[0], *(each for each in self.clues[1:] if each is not going_on[0])]
+        return True
 
     def list_finding(self, finding_id: str) -> bool:
         listed = self.incident.findings

@@ -78,7 +78,8 @@ class Clue(Struct, gc=False):
         return cause == self.cause or f"{cause.kind}:{cause.name}" in self.scope
 
 
-def clue_of(finding: Finding, scene: Scene | None) -> Clue:
+def clue_of(finding: Finding, scene: Scene | None, is_its_only: bool = False) -> Clue:
+    """With `is_its_only`, no other environment knows the finding's agent."""
     data, cause = finding.data, cause_of(finding, scene)
     path = [name for each in (data.get("root"), *data.get("path", ())) if each for name in str(each).split("->")]
     agents = [name for name in (finding.agent, *path, *(data.get("shared_by") or ())) if name and name != "route"]
@@ -88,7 +89,7 @@ def clue_of(finding: Finding, scene: Scene | None) -> Clue:
         scope += [f"service:{scene.agents[name].service}" for name in agents if name in scene.agents]
     trigger = data.get("trigger")
     change = (trigger["what"], trigger["ts"]) if isinstance(trigger, dict) else data.get("change")
-    environment = data.get("environment")
+    environment = data.get("environment", scene.environment if scene and is_its_only else None)
     return Clue(
         finding,
         page_key(finding),
@@ -128,7 +129,8 @@ def _explains_run_finding(cause: Clue, other: Clue) -> bool:
     is_absence = code_of(other.code).is_absence
     if cause.code in ("went_silent", "stall"):
         # Streams that hang together have one cause, and so have the runs that they leave unfinished.
-        return is_absence and _overlap(cause, other)
+        is_in_time = cause.code == "stall" or other.onset <= cause.onset + _ONSET_ERROR
+        return is_absence and is_in_time and _overlap(cause, other)
     if cause.cause.kind == "tenant" and other.names("tenant") - cause.names("tenant"):
         return False
     if cause.cause.kind == "tool" and other.names("tool"):
@@ -151,7 +153,8 @@ def _explains_signal(cause: Clue, other: Clue, error: float) -> bool:
     if "went_silent" in (cause.code, other.code):
         # Services that stop together have one cause, such as their host or their way to Headwater.
         is_same = cause.code == other.code and abs(cause.onset - other.onset) <= _ONSET_ERROR / 4
-        return is_same or (cause.code == "went_silent" and other.code in _EFFECTS and _overlap(cause, other))
+        is_effect = cause.code == "went_silent" and other.code in _EFFECTS and _together(cause, other, error)
+        return is_same or (is_effect and _overlap(cause, other))
     if cause.is_signal and _is_same_part(cause, other, subject == cause.finding.data.get("subject")):
         return True
     if not _overlap(cause, other):
@@ -192,9 +195,7 @@ def _share(one: Clue, other: Clue, kind: str) -> bool:
 
 
 def _overlap(one: Clue, other: Clue) -> bool:
-    """In a service or an agent. One that names no service is of the whole project."""
-    return (
-        _share(one, other, "agent")
-        or _share(one, other, "service")
-        or not (one.names("service") and other.names("service"))
-    )
+    """In a service or an agent. One that names neither, or is about the project, is of the whole of it."""
+    if _share(one, other, "agent") or _share(one, other, "service"):
+        return True
+    return any(each.cause.kind == "project" or not each.names("service", "agent") for each in (one, other))

@@ -136,7 +136,7 @@ class Desk:
             self._forget(case)
 
     def _clue(self, finding: Finding) -> Clue:
-        return clue_of(finding, self._signals.scene_of(finding))
+        return clue_of(finding, self._signals.scene_of(finding), len(self._signals.scenes_knowing(finding)) == 1)
 
     def _notify(self, finding: Finding) -> NotifyRules:
         return self._rules.notify.resolve(finding.project, finding.agent or "")
@@ -201,7 +201,7 @@ class Desk:
         state = self._state
         case = Case.opened(clue, severity, self._at)
         if case.incident.id in state.cases:
-            # The same finding again, after a false alarm.
+            # The same finding again, after a person closed its incident.
             case.incident.id = f"{clue.finding.id}-{int(self._at)}"
         state.cases[case.incident.id] = case
         self._join(case, clue)
@@ -241,7 +241,7 @@ class Desk:
             incident.severity, incident.alerted_at = "alert", iso(at)
         if not incident.revision:
             return
-        is_worse = is_graver or triage.is_much_worse(case)
+        is_worse = is_graver or (incident.state == "snoozed" and triage.has_doubled(case, case.lead))
         if is_worse:
             triage.speak_again(case, at, "escalated" if is_graver else "worse")
         if case.lead.code != lead.code:
@@ -262,7 +262,13 @@ class Desk:
                 self.take(clue.finding)
 
     def _add_echo(self, case: Case, clue: Clue) -> None:
-        """It is listed, and changes nothing else."""
+        """It is listed, and changes nothing else, unless a person closed what has since got much worse."""
+        if case.over_at is None and clue.key == case.lead.key and triage.has_doubled(case, clue):
+            del self._state.case_of[clue.finding.id]
+            case.open.pop(clue.finding.id, None)
+            self._file_away(case)
+            self.take(clue.finding)
+            return
         case.open[clue.finding.id] = clue.tier
         if case.list_finding(clue.finding.id):
             self._set_timer("revise", case.incident.id, self._at + _REVISE_SECONDS)
@@ -271,7 +277,11 @@ class Desk:
         del self._state.case_of[finding_id]
         was_going_on = case.is_going_on
         del case.open[finding_id]
-        if case.over_at is not None or case.is_going_on or not was_going_on:
+        if case.over_at is not None or not was_going_on:
+            return
+        if case.is_going_on:
+            if case.pass_lead(finding_id):
+                self._publish(case, self._at)
             return
         if case.lead.tier == 2 and case.lead.finding.run_id:
             # So that it does not flap as runs come and go.

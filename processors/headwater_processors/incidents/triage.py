@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from headwater_processors.incidents.case import Case
 from headwater_processors.incidents.clues import Clue
+from headwater_schemas.catalogue import code_of
 from headwater_schemas.event import Event
 from headwater_schemas.times import iso
 
@@ -60,10 +61,10 @@ class Restraints(Struct, gc=False):
         return not (is_worse or (raised.runs is not None and runs >= raised.runs))
 
     def raise_threshold(self, case: Case) -> str | None:
-        """Returns a sentence on it. A rule that the user wrote has its threshold in the rules file, and keeps it."""
+        """Returns a sentence on it. A rule of the user's, a permission and an approval keep their thresholds."""
         lead = case.lead
         level, runs = _size(lead, case.runs)
-        if lead.tier == 0 and not lead.is_signal:
+        if not lead.is_signal and (code_of(lead.code).pages == "always" or not (level or runs)):
             return None
         counts_runs = runs > 0 and (level is None or lead.finding.severity == "alert")
         raised = Raised(case.incident.id, level and level * _RAISED_BY, runs * _RUNS_RAISED_BY if counts_runs else None)
@@ -97,8 +98,9 @@ def apply(event: Event, case: Case, restraints: Restraints, at: float) -> None:
     if action == "ack" and is_open:
         incident.state, incident.snoozed_until = "acknowledged", None
     elif action == "snooze" and is_open and event.deadline:
-        incident.state, incident.snoozed_until, case.level_at_snooze = "snoozed", iso(event.deadline), case.level
+        incident.state, incident.snoozed_until, case.level_answered = "snoozed", iso(event.deadline), case.level
     elif action == "resolve" and is_open:
+        case.level_answered = case.level
         incident.state, incident.resolution = "resolved", f"Resolved by {event.approver or 'a person'}."
     elif action == "false_alarm":
         incident.state, incident.raised_threshold = "false_alarm", restraints.raise_threshold(case)
@@ -111,10 +113,10 @@ def apply(event: Event, case: Case, restraints: Restraints, at: float) -> None:
     case.note(at, action or "", event.approver and event.approver[:256], event.reason and event.reason[:_MAX_NOTE])
 
 
-def is_much_worse(case: Case) -> bool:
-    """A silence only grows longer, and a count of runs only grows, so neither is worse for that."""
-    is_measured = case.lead.is_signal and case.lead.code != "went_silent"
-    return case.incident.state == "snoozed" and is_measured and case.level >= _MUCH_WORSE * case.level_at_snooze
+def has_doubled(case: Case, clue: Clue) -> bool:
+    """Since a person answered. A silence only grows longer, and a count of runs only grows, so neither can."""
+    is_measured = clue.is_signal and clue.code != "went_silent"
+    return is_measured and clue.finding.data["level"] >= _MUCH_WORSE * case.level_answered > 0
 
 
 def speak_again(case: Case, at: float, why: str) -> None:

@@ -1,6 +1,7 @@
 """One scene's activity records, through each of its signals, to findings."""
 
 from headwater_processors.findings import FindingBook
+from headwater_processors.signals.baselines import Baseline
 from headwater_processors.signals.blame import find_cause
 from headwater_processors.signals.changes import Change
 from headwater_processors.signals.failure_modes import Mode
@@ -12,11 +13,11 @@ from headwater_processors.signals.scene import Scene
 from headwater_processors.signals.scores import Scores
 from headwater_processors.signals.signal import MAX_BASELINES, Signal, Trouble
 from headwater_processors.signals.verdicts import mode_report, score_report, spend_report
-from headwater_processors.signals.wording import report_of
+from headwater_processors.signals.wording import FLAG_WORDS, report_of
 from headwater_schemas.activity import Activity, Counts, Grade
 from headwater_schemas.finding import finding_key
 
-MAX_SIGNALS = 40
+MAX_FLAGS = 30
 MAX_SCORES = 100
 MAX_MODES = 500
 # An open finding gets its latest numbers at least this far apart once it has lasted, since each revision is stored.
@@ -55,7 +56,11 @@ class Judge:
             scene.spenders.take(activity, self._at)
         if activity.historic:
             return
+        ended = sum(each.runs for each in activity.counts if each.cell.kind == "run" and not each.cell.agent)
         for key, signal in scene.signals.items():
+            if key[0] == "tool":
+                # Runs that call no tool at all also show that one has gone out of use.
+                signal.observed += ended
             if signal.has_grown or signal.troubles:
                 self._review_signal(key, signal)
         self._review_scores()
@@ -87,6 +92,8 @@ class Judge:
         if mode.onset and mode.is_over(runs, self._at):
             mode.close(runs)
             self.resolve(key, "It is back to its usual.")
+        elif mode.onset and self._at - mode.onset[1] > _NEW_USUAL_SECONDS and mode.told_at:
+            self.accept(key)
         elif (mode.onset or mode.find_rise(runs)) and self._at - mode.told_at >= _REVISE_SECONDS:
             mode.told_at = self._at
             self.file(mode_report(self._scene, name, mode, runs, self._at), key)
@@ -94,28 +101,14 @@ class Judge:
     def _take_counts(self, counts: Counts, flags: list[tuple[str, str]], is_historic: bool) -> None:
         scene, cell = self._scene, counts.cell
         scene.note(cell, counts.runs, 0.0 if is_historic else self._at)
-        values: list[tuple[str, list[float]]] = []
+        if len(scene.users) < 2 and counts.last_user and counts.last_user not in scene.users:
+            scene.users.append(counts.last_user)
         for flag in counts.flags or ():
-            if (cell.kind, f"flag:{flag}") not in scene.signals and len(scene.signals) < MAX_SIGNALS:
-                flags.append(self._begin_flag(cell.kind, f"flag:{flag}"))
-        # A model fails by the call, so a service whose runs make many is hit more, but no harder than any other.
-        tries = counts.calls - counts.failed_calls + counts.failed if cell.kind == "model" else counts.runs
-        if cell.kind != "turn" and (tries or counts.failed or counts.failed_runs):
-            values.append(("failed", [tries, counts.failed]))
-        if cell.kind == "model" and counts.calls:
-            values.append(("stumbled", [counts.calls, counts.failed + counts.retried_calls]))
-        if counts.runs and cell.kind != "run":
-            values.append(("runs", [counts.runs, 0]))
-        for kind, what in flags:
-            flagged = counts.flags.get(what[5:], 0) if counts.flags else 0
-            if kind == cell.kind and (counts.runs or flagged):
-                values.append((what, [counts.runs, flagged]))
-        for what, sums in (("time", counts.time), ("uncached", counts.uncached), ("cost", counts.cost)):
-            if sums:
-                values.append((what, sums))
+            if (cell.kind, f"flag:{flag}") not in scene.signals:
+                self._begin_flag(cell.kind, f"flag:{flag}", flags)
         parts = parts_of(cell, len(scene.versions.get(cell.service, ())) > 1)
         is_failing = False
-        for what, sums in values:
+        for what, sums in _measured(counts, flags):
             if not (is_failing and what == "stumbled"):
                 is_failing = self._observe(counts, what, sums, parts, is_historic) and what == "failed"
 
@@ -134,7 +127,8 @@ class Judge:
             return False
         scene.has_lost |= len(signal.baselines) >= MAX_BASELINES
         is_claimed = signal.observe(measure_of(cell.kind, what), what, counts, sums, parts, self._at)
-        if cell.kind == "tool" and what == "failed" and not is_claimed and (agent := scene.agent(cell.agent)):
+        if cell.kind == "tool" and what == "failed" and not is_claimed:
+            agent = scene.agent(cell.agent)
             kept = 0.5 if agent.tool_runs > 2000 else 1.0
             agent.tool_runs, agent.tool_failures = (
                 kept * agent.tool_runs + sums[0],
@@ -142,12 +136,15 @@ class Judge:
             )
         return is_claimed
 
-    def _begin_flag(self, kind: str, what: str) -> tuple[str, str]:
-        """Every run so far was without it."""
+    def _begin_flag(self, kind: str, what: str, flags: list[tuple[str, str]]) -> None:
+        """Every run so far was without it. Headwater's own flags always have room."""
+        if len(flags) >= MAX_FLAGS and what.removeprefix("flag:") not in FLAG_WORDS:
+            self._scene.has_lost = True
+            return
         signal = self._scene.signals[kind, what] = Signal()
         for key, known in self._scene.signals.get((kind, "runs"), Signal()).baselines.items():
-            signal.baselines[key] = type(known)(known.since, [known.sums[0], *[0.0] * 5], seen_at=known.seen_at)
-        return kind, what
+            signal.baselines[key] = Baseline(known.since, [known.sums[0], *[0.0] * 5], seen_at=known.seen_at)
+        flags.append((kind, what))
 
     def _review_signal(self, names: tuple[str, str], signal: Signal) -> None:
         measure, at = measure_of(*names), self._at
@@ -183,7 +180,7 @@ class Judge:
 
     def _report(self, names: tuple[str, str], signal: Signal, trouble: Trouble) -> None:
         trouble.told_at = self._at
-        report = report_of(measure_of(*names), *names, signal, trouble, self._at)
+        report = report_of(measure_of(*names), *names, signal, trouble, self._at, len(self._scene.users) > 1)
         report.change = self._scene.change_before(report.onset, report.scope)
         if report.cause.kind == "tool" and report.change is None:
             # Its only caller would fit as well, had anything about that changed.
@@ -233,6 +230,8 @@ class Judge:
             if surge.is_reported and spenders.is_over(surge, at):
                 del spenders.surges[who]
                 self.resolve(self.key("spend", *who), "It is back to its usual.")
+            elif surge.is_reported and at - surge.onset > _NEW_USUAL_SECONDS:
+                self.accept(self.key("spend", *who))
             elif surge.is_reported or (spenders.is_due(who, surge, at) and not self._is_covered(who, surge.own)):
                 if not surge.is_reported:
                     spenders.report(who, surge)
@@ -247,3 +246,25 @@ class Judge:
             return any(each.is_reported and f"tenant:{other[1]}" in surges[who].scope for other, each in surges.items())
         users = [each for other, each in surges.items() if other[0] == "user" and f"tenant:{who[1]}" in each.scope]
         return any(each.is_reported or each.own >= 0.8 * usd for each in users)
+
+
+def _measured(counts: Counts, flags: list[tuple[str, str]]) -> list[tuple[str, list[float]]]:
+    """The name and the sums of each signal that the counts say something about."""
+    cell = counts.cell
+    values: list[tuple[str, list[float]]] = []
+    # A model fails by the call, so a service whose runs make many is hit more, but no harder than any other.
+    tries = counts.calls - counts.failed_calls + counts.failed if cell.kind == "model" else counts.runs
+    if cell.kind != "turn" and (tries or counts.failed or counts.failed_runs):
+        values.append(("failed", [tries, counts.failed]))
+    if cell.kind == "model" and counts.calls:
+        values.append(("stumbled", [counts.calls, counts.failed + counts.retried_calls]))
+    if counts.runs and cell.kind != "run":
+        values.append(("runs", [counts.runs, 0]))
+    for kind, what in flags:
+        flagged = counts.flags.get(what[5:], 0) if counts.flags else 0
+        if kind == cell.kind and (counts.runs or flagged):
+            values.append((what, [counts.runs, flagged]))
+    for what, sums in (("time", counts.time), ("uncached", counts.uncached), ("cost", counts.cost)):
+        if sums:
+            values.append((what, sums))
+    return values

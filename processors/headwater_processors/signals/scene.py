@@ -12,6 +12,7 @@ from headwater_schemas.activity import Cell
 
 _MAX_NAMES = 500
 _KEPT_VALUES = 8
+_ESTABLISHED = 20
 
 
 class Agent(Struct, array_like=True, gc=False):
@@ -22,6 +23,7 @@ class Agent(Struct, array_like=True, gc=False):
     # The runs in which it used a tool, counted for each tool, and those in which that failed.
     tool_runs: float = 0.0
     tool_failures: float = 0.0
+    seen_at: float = 0.0
 
 
 class Scene(Struct, gc=False):
@@ -43,6 +45,8 @@ class Scene(Struct, gc=False):
     changes: Changes = field(default_factory=Changes)
     agents: dict[str, Agent] = field(default_factory=dict)
     versions: dict[str, list[str]] = field(default_factory=dict)
+    # Two users at most: one can be at fault only where there is another.
+    users: list[str] = field(default_factory=list)
     # Ended runs by service. The empty name has them all.
     runs: dict[str, float] = field(default_factory=dict)
 
@@ -60,11 +64,14 @@ class Scene(Struct, gc=False):
             for service in dict.fromkeys(("", cell.service)):
                 if service in self.runs or len(self.runs) < _MAX_NAMES:
                     self.runs[service] = self.runs.get(service, 0.0) + runs
-        elif cell.kind != "run" and (agent := self.agent(cell.agent)):
+        elif cell.kind != "run":
+            agent = self.agent(cell.agent)
             agent.service = cell.service
             if cell.kind == "model":
                 if cell.name and cell.name not in agent.models:
-                    self._note_new(agent.models, cell.name, "model", [f"agent:{cell.agent}"], at, agent.calls >= 20)
+                    self._note_new(
+                        agent.models, cell.name, "model", [f"agent:{cell.agent}"], at, agent.calls >= _ESTABLISHED
+                    )
                 agent.provider, agent.calls = cell.provider, agent.calls + runs
 
     def change_before(self, onset: float, scope: list[str]) -> Change | None:
@@ -74,10 +81,15 @@ class Scene(Struct, gc=False):
         own, other = (self.changes.before(onset, each, self.run_gap()) for each in (scope, beside))
         return other if own is None or (own.what == "version" and other and other.what != "version") else own
 
-    def agent(self, name: str) -> Agent | None:
-        if name not in self.agents and len(self.agents) < _MAX_NAMES:
-            self.agents[name] = Agent()
-        return self.agents.get(name)
+    def agent(self, name: str) -> Agent:
+        agent = self.agents.get(name)
+        if agent is None:
+            if len(self.agents) >= _MAX_NAMES:
+                for idle in sorted(self.agents, key=lambda each: self.agents[each].seen_at)[: _MAX_NAMES // 10]:
+                    self.has_lost |= self.agents.pop(idle).calls >= _ESTABLISHED
+            agent = self.agents[name] = Agent()
+        agent.seen_at = self.seen_at
+        return agent
 
     def agents_of(self, service: str) -> list[str]:
         return [name for name, agent in self.agents.items() if agent.service == service]

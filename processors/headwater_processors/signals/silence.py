@@ -86,7 +86,7 @@ class Source(Struct, gc=False):
             crash = max(2 * self._longest_pause(), self._wait_for(ENOUGH - evidence, False))
             if evidence >= 3 and crash < limit:
                 return self.heard_at + self.deaf + max(SHORTEST, crash)
-        if self.heard_at - self.first_heard < _ESTABLISHED:
+        if self.heard_at - self.first_heard < _ESTABLISHED or limit == math.inf:
             return math.inf
         due = max(self.last_start + limit, self.heard_at + (SHORTEST if self.period() else limit))
         return max(due, self._excused_until(limit)) + self.deaf

@@ -11,6 +11,8 @@ from headwater_schemas.activity import Activity
 MAX_SPENDERS = 1000
 # A newcomer may take this much of the whole without surprise.
 _LEAST_SHARE = 0.03
+# One that is nearly the whole cannot be told from growth.
+_MOST_SHARE = 0.8
 _LEAST_HISTORY_RUNS, _LEAST_HISTORY_SECONDS = 100, 600.0
 _LASTING, _LEAST_RUNS, _LEAST_USD = 180.0, 15, 0.25
 # It must add this much to the whole, or it is only that the others have gone home.
@@ -67,7 +69,9 @@ class Spenders(Struct, gc=False):
         if not (own or self.by_spender):
             return
         whole = sum(spend.usd for spend in activity.spend)
-        is_known = self.runs >= _LEAST_HISTORY_RUNS and self.seconds >= _LEAST_HISTORY_SECONDS and self.run_usd > 0
+        is_known = (
+            self.runs >= _LEAST_HISTORY_RUNS and self.seconds >= _LEAST_HISTORY_SECONDS and self.run_usd_squares > 0
+        )
         if is_known and not activity.historic:
             for who in dict.fromkeys([*self.surges, *own]):
                 self._move(who, own.get(who, [0.0, 0.0]), whole, activity, at)
@@ -115,7 +119,7 @@ class Spenders(Struct, gc=False):
             own[0] * math.log(raised / usual) + (whole - own[0]) * math.log((1 - raised) / (1 - usual))
         ) / self._unit()
         if surge is None:
-            if step <= 0 or len(self.surges) >= MAX_SPENDERS:
+            if step <= 0 or usual > _MOST_SHARE or len(self.surges) >= MAX_SPENDERS:
                 return
             surge = self.surges[who] = Surge(at, usual, self.usd / self.seconds)
         if surge.is_reported:

@@ -97,7 +97,13 @@ class Signals:
         name = finding.code, finding.agent or "", str(finding.data.get("tool") or "")
         if name not in scene.modes:
             if len(scene.modes) >= MAX_MODES:
-                return False
+                idlest = min(
+                    scene.modes, key=lambda each: (scene.modes[each].onset is not None, scene.modes[each].last_at)
+                )
+                if scene.modes[idlest].onset:
+                    return False
+                del scene.modes[idlest]
+                scene.has_lost = True
             agent = scene.agents.get(name[1])
             scene.modes[name] = Mode(agent.service if agent else "", 0.0)
         mode = scene.modes[name]
@@ -116,8 +122,11 @@ class Signals:
         scenes = self._state.scenes.get(finding.project, {})
         if isinstance(environment := finding.data.get("environment"), str):
             return scenes.get(environment)
-        knowing = [scene for scene in scenes.values() if not finding.agent or finding.agent in scene.agents]
-        return max(knowing, key=lambda scene: scene.runs.get("", 0.0), default=None)
+        return max(self.scenes_knowing(finding), key=lambda scene: scene.runs.get("", 0.0), default=None)
+
+    def scenes_knowing(self, finding: Finding) -> list[Scene]:
+        scenes = self._state.scenes.get(finding.project, {}).values()
+        return [scene for scene in scenes if not finding.agent or finding.agent in scene.agents]
 
     def suspects(self, finding: Finding, since: float, at: float) -> bool:
         """Whether a signal may be about to name what is behind this finding, which began then."""
@@ -199,17 +208,18 @@ class Signals:
         if scene is None or source is None:
             return
         judge, retired_at = Judge(scene, self._state.book, at), source.heard_at + RETIRED_SECONDS
-        due = math.inf if source.is_silent else source.deadline() + _WINDOW_SECONDS
+        due = at if source.is_silent else source.deadline() + _WINDOW_SECONDS
         if due <= at:
-            source.is_silent, due = True, math.inf
+            # It is revised as it grows, which a threshold that a false alarm has raised needs.
+            source.is_silent, due = True, at + (at - source.heard_at) / 2
             judge.file(silence_report(scene, source, at), judge.key("silence", service, agent))
         # A weekly or monthly job is not retired between its runs.
         retired_at = max(retired_at, source.heard_at + 3 * max(source.gaps, default=0.0))
-        if at >= retired_at and due == math.inf:
+        if at >= retired_at and (source.is_silent or due == math.inf):
             del scene.sources[service, agent]
             judge.resolve(judge.key("silence", service, agent), "It is taken to have been retired.")
         else:
-            self._set_timer(scene, (service, agent), due if due < math.inf else retired_at)
+            self._set_timer(scene, (service, agent), min(due, retired_at) if at < retired_at else due)
 
 
 def _worth(scene: Scene) -> float:

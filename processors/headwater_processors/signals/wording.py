@@ -12,7 +12,7 @@ from headwater_schemas.incident import Cause, CauseKind, Evidence, Reading, Unit
 from headwater_schemas.plurals import counted
 
 _SIBLINGS = 5
-_FLAGS = {
+FLAG_WORDS = {
     "truncated": ("is having its answers cut off", "an answer truncated at the token limit"),
     "refusal": ("is refusing", "a refusal"),
     "empty": ("is returning empty results", "an empty result"),
@@ -34,10 +34,12 @@ _FAILURE_CHECKS = {
 }
 
 
-def report_of(measure: Measure, kind: str, what: str, signal: Signal, trouble: Trouble, at: float) -> Report:
+def report_of(
+    measure: Measure, kind: str, what: str, signal: Signal, trouble: Trouble, at: float, has_users: bool
+) -> Report:
     harm, sums = trouble.harm, trouble.sums
     cause = Cause(cast(CauseKind, trouble.part[0]), trouble.part[1])
-    user = harm.only_user() if measure.is_share else None
+    user = harm.only_user() if measure.is_share and has_users else None
     cause = Cause("user", user) if user else cause
     evidence = Evidence(hurt=harm.hurt(), error=harm.error(), example_runs=harm.example_runs)
     evidence.readings = [
@@ -68,7 +70,7 @@ def report_of(measure: Measure, kind: str, what: str, signal: Signal, trouble: T
         _word_failures(report, kind, trouble, since)
     else:
         flag = what.removeprefix("flag:")
-        report.predicate, noun = _FLAGS.get(flag, (f"is often flagged {flag}", f"the flag {flag}"))
+        report.predicate, noun = FLAG_WORDS.get(flag, (f"is often flagged {flag}", f"the flag {flag}"))
         report.extent = f"{percent(sums.now)} of its runs {since} had {noun} (usually {percent(sums.usual)})."
         report.who = _who(report, f"That is {counted(evidence.hurt.runs, 'run')}")
         report.checks = [_FLAG_CHECKS[flag]] if flag in _FLAG_CHECKS else []
