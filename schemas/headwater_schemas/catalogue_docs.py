@@ -16,7 +16,7 @@ def rendered(root: Path) -> dict[Path, str]:
     absences = "|".join(name for name, code in CODES.items() if code.is_absence)
     return {
         docs: re.sub(r"(\| `\w+` \|.*\|.*\|.*\|.*\|\n)+", lambda _: rows, docs.read_text()),
-        routes: re.sub(r'(?<=alertname =~ ")silent\|below_expected[^"]*', absences, routes.read_text()),
+        routes: re.sub(r'(?<=alertname =~ ")silent\|missed_run[^"]*', absences, routes.read_text()),
     }
 
 

@@ -9,7 +9,6 @@ import msgspec
 
 from headwater_schemas.event import PULSE_TYPES, Event
 from headwater_schemas.limits import MAX_EVENT_BYTES, MAX_NESTING, MAX_PAYLOAD_VALUES
-from headwater_schemas.narrow import Narrowing
 from headwater_schemas.normalizing import check_event, normalize
 from headwater_schemas.splitting import is_document, split_document, split_lines, to_utf8
 from headwater_schemas.strict import StrictEvent
@@ -27,7 +26,6 @@ TOO_MANY_VALUES: Final = f"more than {MAX_PAYLOAD_VALUES} events in one body or 
 
 
 _STRICT: Final = msgspec.json.Decoder(StrictEvent)
-_QUICK_LESSONS: Final = 100
 _EPOCH: Final = datetime.fromtimestamp(0, UTC)
 _LATEST: Final = LATEST
 _PULSE_TYPES: Final = PULSE_TYPES
@@ -61,36 +59,6 @@ def decode_payload(data: bytes) -> Decoded:
         if is_document(data):
             return _decode_limited(split_document(data), data)
     return decode_lines(data) if len(data) <= MAX_EVENT_BYTES else _decode_limited(split_lines(data), data)
-
-
-class NarrowDecoder:
-    """`decode_payload` for a long stream. It gives narrow events once it has seen which fields are in use."""
-
-    def __init__(self) -> None:
-        self._narrowing = Narrowing(StrictEvent)
-        self._misses = 0
-        self._decode_lines: Any = msgspec.json.Decoder(self._narrowing.struct).decode_lines
-
-    def decode(self, data: bytes) -> Decoded:
-        if data.startswith(b'{"') and len(data) <= MAX_EVENT_BYTES:
-            try:
-                events: list[Event] = self._decode_lines(data)
-                for event in events:
-                    _settle(event)
-                return events, []
-            except _NOT_STRICT:
-                pass
-        events, bad = decode_payload(data)
-        # Some producers never fit, and looking through an event costs more than decoding it.
-        self._misses += 1
-        for event in events if self._misses < _QUICK_LESSONS or not self._misses % _QUICK_LESSONS else ():
-            if type(event) is StrictEvent and self._narrowing.make_room(_given_fields(event)):
-                self._decode_lines = msgspec.json.Decoder(self._narrowing.struct).decode_lines
-        return events, bad
-
-
-def _given_fields(event: Event) -> list[str]:
-    return [name for name, value in msgspec.structs.asdict(event).items() if value is not None]
 
 
 def decode_values(values: Iterable[tuple[int, bytes]]) -> Decoded:

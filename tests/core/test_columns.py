@@ -16,7 +16,7 @@ from headwater_pipeline.kafka.wire.envelope import ARRAY, COLUMNS, MAX_ROWS
 from headwater_pipeline.kafka.wire.event_reader import EventReader
 from headwater_pipeline.queries.upkeep import list_rejected
 from headwater_pipeline.store.writer import Writer
-from headwater_schemas.decoding import NarrowDecoder, decode_event, decode_payload
+from headwater_schemas.decoding import decode_event
 from headwater_schemas.event import Event
 from headwater_schemas.limits import MAX_EVENT_BYTES
 from tests.support.any_event import ANY_EVENT, START
@@ -74,25 +74,6 @@ def test_a_stamp_that_has_been_seen_is_dropped():
     marks, events = {"s": 2}, [Event(ts=START, agent=str(number), type="step") for number in range(6)]
     read, digests = EventReader().unseen(block_of(events, [2, 3, 4, 3, 4, 5]), marks)
     assert ([each.agent for each in read], len(digests), marks) == (["1", "2", "5"], 24, {"s": 5})
-
-
-@settings(max_examples=60)
-@given(st.lists(ANY_EVENT | st.sampled_from([{"ts": 1}, {"ts": START, "agent": "a", "type": "run"}]), max_size=12))
-def test_the_narrow_decoder_accepts_and_refuses_what_the_whole_one_does(sent):
-    decoder = NarrowDecoder()
-    for payload in [*map(orjson.dumps, sent * 2), b"\n".join(map(orjson.dumps, sent)), orjson.dumps(sent)]:
-        (events, bad), (expected, expected_bad) = decoder.decode(payload), decode_payload(payload)
-        assert (list(map(fields_of, events)), bad) == (list(map(fields_of, expected)), expected_bad)
-
-
-def test_the_narrow_decoder_learns_the_fields_in_use():
-    decoder, payload = (
-        NarrowDecoder(),
-        b'{"ts":"2027-01-02T03:04:05.678901+01:00","agent":"a","type":"step","model":"m"}',
-    )
-    _, (second,) = decoder.decode(payload), decoder.decode(payload)[0]
-    assert (second.ts, second.model, second.tool) == (1798855445.678901, "m", None)
-    assert "tool" not in second.__struct_fields__
 
 
 @settings(max_examples=40)

@@ -69,8 +69,10 @@ def test_a_silent_agent_pages_once_and_resolves_when_it_returns(tmp_path):
             [alert] = page["alerts"]
             [finding] = wait_for(lambda: httpx.get(f"{serve}/api/findings").json()["findings"], what="the finding")
             assert (page["status"], alert["labels"]["alertname"]) == ("firing", "silent")
-            assert alert["annotations"]["description"] == finding["detail"]
-            assert alert["generatorURL"] == f"{serve}/findings/{finding['id']}"
+            [incident] = wait_for(lambda: httpx.get(f"{serve}/api/incidents").json()["incidents"], what="the incident")
+            assert alert["annotations"]["description"].startswith("clerk/invoice has sent nothing since")
+            assert alert["annotations"]["finding_id"] == finding["id"]
+            assert alert["generatorURL"] == f"{serve}/incidents/{incident['id']}"
             assert "clerk" in httpx.get(alert["generatorURL"], timeout=60).raise_for_status().text
             assert wait_for(lambda: promql(prometheus, OPEN_SILENT), what="the gauge") == [
                 ({"project": "default", "agent": "clerk", "code": "silent", "severity": "alert"}, 1)

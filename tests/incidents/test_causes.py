@@ -11,7 +11,7 @@ BAD_KEY = {"status": "error", "error_class": "auth", "detail": "HTTP 401 invalid
 
 
 def test_the_text_says_what_since_when_how_badly_who_and_what_to_check(told):
-    other = runs(0, 40 * MINUTE, service="shop", agent="seller", model={"provider": "anthropic", "model": "claude"})
+    other = runs(0, 40 * MINUTE, 2, service="shop", agent="seller", model={"provider": "anthropic", "model": "claude"})
     (incident,) = told([*HEALTHY, *other, *runs(*LATER, model=DOWN, user_id=lambda rng: str(rng.random()))])
     assert incident.text.startswith(
         "openai is failing. 100% of calls since 08:30 UTC (usually 0%): HTTP 529 overloaded_error."

@@ -68,33 +68,35 @@ def test_a_warning_goes_to_chat_and_its_escalation_to_the_pager_once(scene):
     scene.until(lambda: len(scene.heard()) == 2)
     scene.report_drift("writer", ["writer", "critic"], code="handoff_drift")
     scene.restart()
-    scene.until(lambda: "handoff drift" in httpx.get(f"{scene.url}/api/v2/alerts").text)
+    scene.until(lambda: "writer has drifted" in httpx.get(f"{scene.url}/api/v2/alerts").text)
     scene.resolve(finding)
     scene.until(lambda: ("pager", "resolved", "agent_drift") in scene.heard())
     assert scene.heard()[0] == ("chat", "firing", "agent_drift")
     assert [status for to, status, _ in scene.heard() if to == "pager"] == ["firing", "resolved"]
 
 
-def test_a_root_cause_mutes_its_symptoms_until_it_ends(scene):
+def test_a_drifts_symptom_joins_it_and_a_silence_mutes_its_shortfall(scene):
     drift = scene.report_drift("writer", ["writer", "critic"])
     scene.report("silent", capability="invoice")
     scene.until(lambda: len(scene.heard()) == 2)
     scene.report_run("r1", agent="critic")
     scene.report("short", code="below_expected", capability="invoice")
     scene.report_run("r2", agent="planner", code="handoff_loop")
-    scene.until(lambda: len(scene.heard()) >= 3 and scene.muted() == ["below_expected", "retry_loop"])
+    scene.until(lambda: len(scene.heard()) >= 3 and scene.muted() == ["below_expected"])
     assert {name for *_, name in scene.heard()} == {"agent_drift", "silent", "handoff_loop"}
     scene.resolve(drift)
-    scene.until(lambda: ("pager", "firing", "retry_loop") in scene.heard())
+    scene.until(lambda: ("pager", "resolved", "agent_drift") in scene.heard())
+    assert "retry_loop" not in {name for *_, name in scene.heard()}
 
 
 def test_slack_templates_keep_an_agents_text_inert(scene, receiver):
     finding = scene.report("k", code="auth_failure", agent="<!channel>", detail="@here <https://evil.example|x>")
     [message] = scene.until(lambda: [body for body in receiver.bodies("/slack") if finding.id in str(body)])
     [attachment] = message["attachments"]
-    assert attachment["title"] == "Firing: auth failure: &lt;!channel&gt;"
+    assert attachment["title"] == "Firing: &lt;!channel&gt; was refused access"
     assert attachment["text"].strip() == (
-        f"@\u200bhere &lt;https://evil.example|x&gt; <https://headwater.example/findings/{finding.id}|Details>"
+        "@\u200bhere &lt;https://evil.example|x&gt;. First: Renew its credentials for this target, and check their "
+        f"scopes. <https://headwater.example/incidents/{finding.id}|Details>"
     )
 
 

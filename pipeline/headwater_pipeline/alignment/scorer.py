@@ -14,7 +14,7 @@ from headwater_schemas.record import AlignmentRequest
 
 UNAVAILABLE = (
     "Goal alignment is not computed from step summaries, as its model is not installed: "
-    "run `pip install 'headwater[alignment]'`, or send `alignment` with each step."
+    "run `pip install '.[alignment]'` in Headwater's clone, or send `alignment` with each step."
 )
 MODEL_VARIABLE = "HEADWATER_ALIGNMENT_MODEL"
 HUB_MODEL = "Xenova/all-MiniLM-L6-v2"

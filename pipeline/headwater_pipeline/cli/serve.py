@@ -86,7 +86,7 @@ def _grpc(args: argparse.Namespace, app: ASGIApp) -> list[Callable[[], Awaitable
     try:
         from headwater_pipeline.web.otlp_grpc import serve_grpc
     except ImportError:
-        raise CommandError("--grpc-port needs the grpc extra: pip install 'headwater[grpc]'") from None
+        raise CommandError("--grpc-port needs the grpc extra: run pip install '.[grpc]' in Headwater's clone") from None
     return [partial(serve_grpc, app, args.host, args.grpc_port, args.otlp_max_bytes)]
 
 

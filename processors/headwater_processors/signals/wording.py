@@ -155,10 +155,11 @@ def _reading(measure: Measure, what: str, cause: Cause, sums: Sums, has_history:
 def _siblings(measure: Measure, what: str, signal: Signal, trouble: Trouble) -> list[Reading]:
     """Parts of the same kind that have been heard since the onset, the busiest first."""
     kind, readings = trouble.part[0], []
+    # Beside a part that nearly always fails, one good run already says much.
+    enough = 1 if measure.is_share and trouble.sums.now > 0.9 else 3
     for part, latest in sorted(signal.latest.items(), key=lambda each: -each[1].runs):
-        is_sibling = (
-            part[0] == kind and part[1] != trouble.part[1] and latest.at >= trouble.sums.at and latest.runs >= 3
-        )
+        is_other = part[0] == kind and part[1] != trouble.part[1]
+        is_sibling = is_other and latest.at >= trouble.sums.at and latest.runs >= enough
         if is_sibling and f"{kind}:{part[1]}" not in trouble.harm.scope():
             reading = _reading(measure, what, Cause(cast(CauseKind, kind), part[1]), latest)
             reading.is_well = latest.now - latest.usual < measure.least / 2 and part not in signal.troubles

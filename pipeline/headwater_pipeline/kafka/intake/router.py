@@ -18,7 +18,7 @@ from headwater_pipeline.kafka.wire.lines import Batch
 from headwater_pipeline.kafka.wire.oversize import fitted
 from headwater_pipeline.kafka.wire.producers import send_records
 from headwater_pipeline.metrics.pipeline import EVENTS as EVENTS_ACCEPTED
-from headwater_schemas.decoding import BadInput, NarrowDecoder, decode_event
+from headwater_schemas.decoding import BadInput, decode_event, decode_payload
 
 _encode = msgspec.json.Encoder().encode
 
@@ -29,7 +29,6 @@ class Regrouper:
         self.admission = admission
         # How many events have been taken since the last tick.
         self.unticked = 0
-        self._decoder = NarrowDecoder()
         self._router = form.event_router(outbox, topics)
         self._by_trace = [Batch(outbox, topics[BY_TRACE].name, each) for each in range(topics[BY_TRACE].partitions)]
 
@@ -63,7 +62,7 @@ class Regrouper:
 
     def _decode(self, source: str, message: Message, now: float, taken: int) -> int:
         """Route the record's events, but for the first `taken`. Returns how many it has."""
-        events, bad = self._decoder.decode(message.value() or b"")
+        events, bad = decode_payload(message.value() or b"")
         if bad and message.key() == GROWN:
             with suppress(ValueError):
                 events, bad = [decode_event(message.value() or b"", MAX_RECORD_BYTES)], []
