@@ -54,7 +54,7 @@ def add_destination_flags(parser: argparse.ArgumentParser) -> None:
         type=_urls,
         action=_Collect,
         default=_variable("HEADWATER_ALERTMANAGER"),
-        help="send pages to this Alertmanager; name each member of a cluster, "
+        help="notify this Alertmanager; name each member of a cluster, "
         "with commas or by repeating the flag (HEADWATER_ALERTMANAGER)",
     )
     group.add_argument(
@@ -62,7 +62,7 @@ def add_destination_flags(parser: argparse.ArgumentParser) -> None:
         metavar="URL",
         type=_url,
         default=_variable("HEADWATER_WEBHOOK", "HEADWATER_WEBHOOK_URL", "AGENT_PULSE_WEBHOOK_URL"),
-        help="post pages to this Slack-style webhook (HEADWATER_WEBHOOK_URL)",
+        help="post notifications to this Slack-style webhook (HEADWATER_WEBHOOK_URL)",
     )
     group.add_argument(
         "--heartbeat-url",
@@ -76,7 +76,7 @@ def add_destination_flags(parser: argparse.ArgumentParser) -> None:
         metavar="URL",
         type=_url,
         default=_variable("HEADWATER_PUBLIC_URL"),
-        help="where people reach `headwater serve`, for the links in pages (HEADWATER_PUBLIC_URL)",
+        help="where people reach `headwater serve`, for the links in notifications (HEADWATER_PUBLIC_URL)",
     )
 
 
