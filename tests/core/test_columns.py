@@ -171,6 +171,15 @@ def test_a_block_that_clickhouse_cannot_read_is_set_aside_and_its_neighbours_are
     assert ["cannot store this block" in row["reason"] for row in list_rejected(store)] == [True]
 
 
+def test_blocks_are_stored_together_whichever_fields_each_has(store):
+    common = {"ts": START, "agent": "a", "type": "step", "arrived": time.time()}
+    own = [{"service": "shop"}, {}, {"result_bytes": 7, "flags": ["empty"]}]
+    blocks = [block_of([Event(event_id=str(number), **common, **fields)]) for number, fields in enumerate(own)]
+    assert Writer(store).try_insert_columns("events_stored", blocks)
+    rows = store.query("SELECT service, result_bytes, flags FROM events ORDER BY event_id")
+    assert [tuple(row.values()) for row in rows] == [("shop", None, []), ("", None, []), ("", 7, ["empty"])]
+
+
 @given(st.lists(st.lists(st.integers(0, 3000), max_size=700), max_size=4))
 @settings(max_examples=20)
 def test_repeats_are_told_as_by_a_set_across_growth_and_restarts(batches):

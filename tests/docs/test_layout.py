@@ -21,7 +21,8 @@ def test_no_import_circle_crosses_folders():
     def folder(module):
         """A package's own loose modules each stand alone."""
         parent = module.rpartition(".")[0]
-        return module if graph.find_children(module) or "." not in parent else parent
+        is_package = any((ROOT / top / module.replace(".", "/")).is_dir() for top in ("pipeline", "sdk"))
+        return module if is_package or "." not in parent else parent
 
     imports = defaultdict(set)
     for module in graph.modules:

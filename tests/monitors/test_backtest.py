@@ -15,7 +15,6 @@ from headwater_schemas.rules import parse_rules
 from tests.support.pages import browse
 
 SECONDS = 3000
-BEGAN = time.time() - SECONDS
 RULES = {
     "monitors": [
         {"name": "dear", "of": "llm_call", "measure": "max", "field": "cost_usd", "window": "1m", "above": 0.02}
@@ -23,7 +22,7 @@ RULES = {
 }
 
 
-def traffic():
+def traffic(began):
     """The provider fails from 900 s to 1,100 s, two calls are dear, and the service stops at 2,400 s."""
     rng, events = random.Random(0), []
     for second in range(0, 2400, 6):
@@ -32,20 +31,20 @@ def traffic():
         call = {"provider": "openai", "model": "m", "cost_usd": 0.03 if second in (300, 1800) else 0.01}
         call |= {"error_class": "overloaded", "detail": "HTTP 529"} if status == "error" else {}
         events += [
-            Event(ts=BEGAN + second, type="step", params={"t": 0}, tools=["x"], attempt=0, **own),
-            Event(ts=BEGAN + second + 1, type="llm_call", status=status, duration_ms=900.0, **call, **own),
-            Event(ts=BEGAN + second + 2, type="run_end", status=status, **own),
+            Event(ts=began + second, type="step", params={"t": 0}, tools=["x"], attempt=0, **own),
+            Event(ts=began + second + 1, type="llm_call", status=status, duration_ms=900.0, **call, **own),
+            Event(ts=began + second + 2, type="run_end", status=status, **own),
         ]
-    quiet = {"type": "triage", "action": "maintenance", "deadline": BEGAN + 2000, "project": "shop", "agent": "-"}
-    for number, event in enumerate(events := [*events, Event(ts=BEGAN + 1700, **quiet)]):
+    quiet = {"type": "triage", "action": "maintenance", "deadline": began + 2000, "project": "shop", "agent": "-"}
+    for number, event in enumerate(events := [*events, Event(ts=began + 1700, **quiet)]):
         event.arrived, event.event_id = event.ts + rng.uniform(0, 2), str(number)
     return sorted(events, key=lambda event: event.arrived)
 
 
-def run_live(events):
+def run_live(events, began):
     engine, outputs, waiting = Engine(), [], events[::-1]
-    engine.configure(parse_rules(RULES), BEGAN)
-    for now in (BEGAN + second for second in range(SECONDS)):
+    engine.configure(parse_rules(RULES), began)
+    for now in (began + second for second in range(SECONDS)):
         while waiting and waiting[-1].arrived <= now:
             engine.offer_events([waiting.pop()])
         outputs += engine.advance(now)
@@ -55,8 +54,9 @@ def run_live(events):
 @pytest.fixture
 def backtest(store, monkeypatch, capsys, tmp_path):
     """Stores a live pipeline's events twice, as after a crash, and gives the command, served in small pages."""
-    events, client = traffic(), browse(store)
-    store.insert_outputs(events + run_live(events))
+    began = time.time() - SECONDS
+    events, client = traffic(began), browse(store)
+    store.insert_outputs(events + run_live(events, began))
     store.insert_outputs(events)
 
     def request(self, method, path, params):

@@ -1,13 +1,13 @@
 """Delivery: takes pages, and gets each to the destinations that should hear of it."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
 from headwater_pipeline.alerts.channel import Channel
-from headwater_pipeline.alerts.channels import channel_class
 from headwater_pipeline.alerts.courier import Courier, wait_for_requests
 from headwater_pipeline.alerts.destinations import Destinations
 from headwater_processors.paging import Page
@@ -96,7 +96,7 @@ class Dispatcher:
         self.channels = {key: self._channel(key, rule) for key, rule in wanted.items()}
 
     def _channel(self, key: str, rule: DestinationRule) -> Channel[Any]:
-        earlier, kind = self.channels.get(key), channel_class(rule.type)
+        earlier, kind = self.channels.get(key), _channel_class(rule.type)
         if earlier and earlier.rule == rule:
             return earlier
         try:
@@ -132,3 +132,9 @@ def takes(rule: DestinationRule, page: Page) -> bool:
 
 def _any_matches(patterns: tuple[str, ...], names: list[str]) -> bool:
     return not patterns or any(matches(pattern, name) for pattern in patterns for name in names)
+
+
+def _channel_class(type_name: str) -> type[Channel[Any]]:
+    """By its name, so that a new module in `channels/` needs no entry here."""
+    found: type[Channel[Any]] = import_module(f"headwater_pipeline.alerts.channels.{type_name}").CHANNEL
+    return found

@@ -39,7 +39,8 @@ def _given_fields(blocks: list[bytes]) -> list[str] | None:
         given = {name for block in blocks for name in Reader(block).column_names()}
     except (ValueError, IndexError, OverflowError):
         return None
-    return [name for name in Event.__struct_fields__ if name in given] or None
+    # A later field that only some of the blocks have gets its default, which reads `extra`.
+    return [name for name in Event.__struct_fields__ if name in given or name == "extra"] if given else None
 
 
 class Writer:
