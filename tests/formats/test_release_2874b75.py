@@ -51,7 +51,9 @@ def home(tmp_path):
     return tmp_path
 
 
-def test_nothing_that_it_offered_has_gone(tmp_path):
+def test_nothing_that_it_offered_has_gone(tmp_path, request):
+    if request.config.getoption("compiled"):
+        pytest.skip("compiled functions have no signatures to read")
     assert set(json.loads((RELEASE / "surface.json").read_text())) - set(surface(tmp_path)) == set()
 
 
