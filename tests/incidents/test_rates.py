@@ -15,8 +15,9 @@ SHORT_FLOOD = dataclasses.replace(FLEETS["flood"], before=130, lasts=75, after=1
 
 @pytest.mark.parametrize("name", EVERYTHING)
 def test_at_one_run_an_hour(name):
+    # With seed 0, a few runs in a row find the cache cold by chance.
     fleet = FLEETS["hourly"]
-    incidents = analyze(fleet.events(EVERYTHING[name], seed=1), now=fleet.end).incidents
+    incidents = analyze(fleet.events(EVERYTHING[name], seed=0), now=fleet.end).incidents
     assert mistake(incidents, EVERYTHING[name], fleet) is None
 
 

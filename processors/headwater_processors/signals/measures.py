@@ -90,7 +90,10 @@ MEASURES = {
     ("model", "stumbled"): Measure("calls_failing", "info", True, 0.1, 0, _OF_MODELS | _TENANT),
     ("model", "time"): _SLOW,
     ("tool", "time"): replace(_SLOW, causes=_OF_TOOLS),
-    ("model", "uncached"): Measure("cache_lost", "warn", False, 0.2, 120, _OF_MODELS | {"service": 3.2}, spread=0.15),
+    # A cache hits or misses whole, and for all of a run's agents at once, so chance goes further than normal errors do.
+    ("model", "uncached"): Measure(
+        "cache_lost", "warn", False, 0.2, 120, _OF_MODELS | {"service": 3.2}, spread=0.15, enough=28
+    ),
     ("run", "cost"): Measure("dearer", "warn", False, math.log(1.5), 240, _OF_RUNS, spread=0.3, clip=2.0),
     ("model", "flag"): _FLAG,
     ("turn", "flag"): _FLAG,
