@@ -34,7 +34,8 @@ PARTS = ("steady", "batches", "one-project", "burst", "top", "latency", "memory"
 WARM_UP_SECONDS = 70
 # How long a load takes to make, for each of its events.
 _MAKING_SECONDS = 12e-6
-_PROBE_SECONDS = 2.1
+# A chat webhook gets a message every two seconds at most, and no probe should wait for that.
+_PROBE_SECONDS = 3
 
 
 class Round(NamedTuple):
@@ -128,27 +129,17 @@ def compare(kafka: str, name: str, sample: Load, run: Callable[[Pipeline], tuple
 
 
 def latency(kafka: str, rate: float, seconds: float) -> None:
-    """Among the load go projects whose key is refused in three runs. The third is all the evidence that is needed."""
+    """Among the load go projects whose key is refused. Under the liveness rule, one such call is enough to page."""
     with Receiver() as chat, pipeline(kafka, "--webhook", chat.url) as ours:
         load, start = timed_load(rate, seconds)
-        probes = range(int((seconds - 15) / _PROBE_SECONDS))
-        due = sorted((probe * _PROBE_SECONDS + after, probe, after) for probe in probes for after in (1, 2, 14))
-        sent, told = {}, {}
+        due, sent, told = list(range(1, int(seconds / _PROBE_SECONDS) - 1)), {}, {}
 
         def probe_and_listen(producer: Producer) -> None:
-            while due and time.time() >= start + due[0][0]:
-                _, probe, after = due.pop(0)
-                run = {
-                    "ts": time.time(),
-                    "project": f"probe-{probe}",
-                    "agent": "a",
-                    "run_id": str(after),
-                    "status": "error",
-                }
-                call = {"type": "llm_call", "provider": "p", "error_class": "auth"}
-                producer.produce(
-                    ours.topic, b"\n".join(orjson.dumps(run | each) for each in (call, {"type": "run_end"}))
-                )
+            while due and time.time() >= start + due[0] * (_PROBE_SECONDS + 0.01):
+                probe = due.pop(0)
+                call = {"ts": time.time(), "project": f"probe-{probe}", "agent": "a", "type": "llm_call"}
+                call |= {"run_id": "r", "provider": "p", "status": "error", "error_class": "auth"}
+                producer.produce(ours.topic, orjson.dumps(call))
                 sent[probe] = time.time()
             for probe in sent.keys() - told.keys():
                 if any(f"[probe-{probe}]" in body["text"] for body in chat.bodies()):
@@ -157,7 +148,7 @@ def latency(kafka: str, rate: float, seconds: float) -> None:
         ours.cost(load, start, probe_and_listen)
     delays = sorted(told.get(probe, float("inf")) - at for probe, at in sent.items())
     say(
-        f"from the deciding call to the webhook, at {rate:,.0f} events a second: "
+        f"from the failing call to the webhook, at {rate:,.0f} events a second: "
         f"median {statistics.median(delays):.2f} s, p99 {delays[int(0.99 * len(delays))]:.2f} s, of {len(delays)}\n"
     )
 
