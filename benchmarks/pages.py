@@ -4,8 +4,7 @@ The larger store has a hundred times the traffic over the same 38 hours, so ever
 the runs. Copies get random run ids, which scatters them through the sort order. Hourly totals and baselines are not
 copied, since their number does not depend on traffic.
 
-Cost is added up from the calls themselves, so its time grows with the calls in its range. Those pages are held to
-3 times the time of `/api/totals` on the same store.
+`/api/totals` is no page. It reads every event, and is shown for comparison.
 """
 
 import argparse
@@ -153,8 +152,10 @@ def main() -> int:
     print(f"{'page':18}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
     for name in pages:
         print(f"{name:18}{small[name]:10.0f}{large[name]:10.0f}{large[name] / small[name]:7.1f}")
-    bases = {name: large["totals"] if name.startswith(("cost", "totals")) else small[name] for name in pages}
-    return int(any(large[name] > LIMIT * bases[name] for name in pages))
+    slow = [name for name in pages if name != "totals" and large[name] > LIMIT * small[name]]
+    if slow:
+        print(f"Over {LIMIT:g} times: {'; '.join(slow)}")
+    return int(bool(slow))
 
 
 if __name__ == "__main__":
