@@ -70,7 +70,7 @@ def test_a_silent_agent_pages_once_and_resolves_when_it_returns(tmp_path):
             [finding] = wait_for(lambda: httpx.get(f"{serve}/api/findings").json()["findings"], what="the finding")
             assert (page["status"], alert["labels"]["alertname"]) == ("firing", "silent")
             [incident] = wait_for(lambda: httpx.get(f"{serve}/api/incidents").json()["incidents"], what="the incident")
-            assert alert["annotations"]["description"].startswith("clerk/invoice has sent nothing since")
+            assert "should be heard from every 8s" in alert["annotations"]["description"]
             assert alert["annotations"]["finding_id"] == finding["id"]
             assert alert["generatorURL"] == f"{serve}/incidents/{incident['id']}"
             assert "clerk" in httpx.get(alert["generatorURL"], timeout=60).raise_for_status().text
