@@ -184,3 +184,11 @@ def test_a_silent_agent_does_not_speak_for_another_services_failures(told):
 
 def test_a_tool_call_may_carry_a_model_calls_fields(told):
     assert told(runs(0, 60, tool={"input_tokens": 100, "cached_tokens": 10, "cost_usd": 1e-200})) == []
+
+
+@pytest.mark.parametrize(("second_is_cut", "kinds"), [(False, {"agent"}), (True, {"model", "provider"})])
+def test_cut_answers_are_a_models_doing_only_in_a_second_agent(told, second_is_cut, kinds):
+    cut, seller = {"reason": "length"}, {"service": "shop", "agent": "seller", "seed": 1}
+    later = [*runs(*LATER, model=cut), *runs(*LATER, model=cut if second_is_cut else {}, **seller)]
+    (incident,) = told([*HEALTHY, *runs(0, 30 * MINUTE, **seller), *later])
+    assert incident.cause.kind in kinds

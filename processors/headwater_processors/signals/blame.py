@@ -42,7 +42,11 @@ def find_cause(
     change_before: Callable[[Part, Rise, float], Change | None],
 ) -> Verdict | None:
     """None while it is too soon to say. `support` is evidence from another measure of the same trouble."""
-    estimates = {part: _estimate(measure, part, rise) for part, rise in rises.items() if rise.score >= WORTH_A_LOOK / 2}
+    estimates = {
+        part: _estimate(measure, part, rise)
+        for part, rise in rises.items()
+        if rise.score >= WORTH_A_LOOK / 2 and not _is_one_agents_doing(measure, part, rise)
+    }
 
     def standing(part: Part) -> float:
         estimate, rise = estimates[part], rises[part]
@@ -71,6 +75,12 @@ def find_cause(
     # A provider and its model lead to the same door, so little is gained by waiting to tell them apart.
     patience = 1.3 if all(part[0] in _OUTSIDE for part in (best, *rivals)) else 2.0
     return None if is_open and evidence < patience * measure.enough else Verdict(best, estimate, rivals)
+
+
+def _is_one_agents_doing(measure: Measure, part: Part, rise: Rise) -> bool:
+    """A model or provider is blamed for flagged answers only once they show in a second agent."""
+    is_of_answers = measure.code == "flag_rise" and part[0] in _OUTSIDE
+    return is_of_answers and sum(label.startswith("agent:") for label in rise.harm.labels) == 1
 
 
 def _estimate(measure: Measure, part: Part, rise: Rise) -> Estimate:

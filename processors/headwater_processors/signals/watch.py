@@ -140,8 +140,10 @@ class Signals:
                 if is_its_own and is_quiet and (source.deadline() < at + 2 * SHORTEST or at - since < 0.75 * SHORTEST):
                     return True
         near = {f"agent:{finding.agent}", f"service:{agent.service if agent else ''}", *finding.data.get("scope", ())}
+        # Drift counts the calls that worked on a retry, so it sees a failing provider a little sooner.
+        ignored = None if code_of(finding.code).pages == "harm" else "stumbled"
         for names, signal in scene.signals.items() if scene else ():
-            if not signal.rises or (measure := measure_of(*names)).code == finding.code or names[1] == "stumbled":
+            if not signal.rises or (measure := measure_of(*names)).code == finding.code or names[1] == ignored:
                 continue
             for rise in signal.rises.values():
                 is_near = finding.agent is None or not near.isdisjoint(rise.harm.labels)
