@@ -3,7 +3,7 @@ import os
 import pytest
 
 import headwater
-from headwater.core import safety
+from headwater.core import safety, timers
 from tests.support.model_server import ModelServer
 from tests.support.sdk_events import EventFile, assert_fields_are_declared
 
@@ -17,6 +17,7 @@ def events(tmp_path, monkeypatch, caplog):
     file = EventFile(tmp_path)
     headwater.init(file=file.path)
     yield file
+    timers.run_due()  # A failed call waits for a retry, and its run would end in a later test's file.
     headwater.init(exit_timeout=0)
     assert_fields_are_declared(file.written())
     assert not [record.message for record in caplog.get_records("call") if "was skipped" in record.message]
