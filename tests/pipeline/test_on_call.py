@@ -135,6 +135,7 @@ def test_no_reminder_follows_an_acknowledgement_even_after_kill_9(runtime, reque
         failure = {"ts": time.time(), "agent": "mailer", "capability": "mail", "type": "failed"}
         cluster.api.post("/v1/events", json=[failure | {"project": name} for name in ("answered", "ignored") * 2])
         wait_for(lambda: heard("answered") == heard("ignored") == [1, 1])
+        time.sleep(5)  # For a checkpoint. A kill before it repeats the first message, which is no reminder.
         [incident] = wait_for(lambda: cluster.api.get("/api/incidents?project=answered").json()["incidents"])
         assert cluster.api.post(f"/api/incidents/{incident['id']}/ack", json={"by": "me"}).is_success
         detecting.kill()
