@@ -9,6 +9,7 @@ from headwater_pipeline.doctor.broker import check_broker
 from headwater_pipeline.kafka.broker import topic_settings
 from headwater_pipeline.kafka.broker.config import KafkaConfig
 from headwater_pipeline.kafka.broker.topics import KafkaSetupError, connect, ensure_topics, read_settings
+from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.servers
 
@@ -22,6 +23,7 @@ def make(config, name, **settings):
     admin, _ = connect(config, 30)
     topic = NewTopic(config.name(name), 1, config={key.replace("_", "."): value for key, value in settings.items()})
     admin.create_topics([topic])[config.name(name)].result()
+    wait_for(lambda: read_settings(admin, config, [name]), what="the new topic being known")
 
 
 def settings_of(config, name):

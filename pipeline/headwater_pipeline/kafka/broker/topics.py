@@ -168,4 +168,14 @@ def _mend(admin: AdminClient, topic: str, fault: Fault) -> str | None:
     except KafkaException as error:
         return explain(error.args[0], "AlterConfigs", topic)
     log.info("Set %s=%s on %s", fault.setting, fault.wanted, topic)
-    return None
+    return None if _comes_into_effect(admin, topic, fault) else "the broker took the change, but does not show it"
+
+
+def _comes_into_effect(admin: AdminClient, topic: str, fault: Fault) -> bool:
+    """The controller answers before the brokers have the change, and records written meanwhile get the old setting."""
+    resource, deadline = ConfigResource("topic", topic), time.monotonic() + CONNECT_SECONDS
+    while admin.describe_configs([resource])[resource].result()[fault.setting].value != fault.wanted:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
