@@ -1,13 +1,15 @@
 """What commit 2874b75 stored opens whole, and what it offered is still there. These fixtures never change.
 
 Its `make_fixtures` wrote them, with a webhook that had been told of its pages, and with one more event: the
-`llm_call` below, whose fields were then unknown.
+`llm_call` below, whose fields were then unknown. Its SDK pickled `bind(context)` in the run `run-7`, as `clerk`.
 """
 
 import asyncio
 import base64
 import gzip
 import json
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -55,6 +57,15 @@ def test_nothing_that_it_offered_has_gone(tmp_path, request):
     if request.config.getoption("compiled"):
         pytest.skip("compiled functions have no signatures to read")
     assert set(json.loads((RELEASE / "surface.json").read_text())) - set(surface(tmp_path)) == set()
+
+
+def test_a_task_that_it_bound_and_pickled_runs_in_its_run():
+    # In a process of its own, as in a queue's worker: opening it makes threads and pools carry runs.
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer)())"
+    task = (RELEASE / "bound.pickle").read_bytes()
+    printed = subprocess.run([sys.executable, "-c", script], input=task, capture_output=True, check=True).stdout
+    position = json.loads(bytes.fromhex(printed.decode()))
+    assert (position["run_id"], position["agent"], position["task_type"]) == ("run-7", "clerk", "queued")
 
 
 def test_its_home_opens_and_takes_new_events(home):
