@@ -88,6 +88,8 @@ class Spend(Struct, array_like=True, gc=False):
     usd: float = 0.0
     runs: int = 0
     last_run: str = ""
+    # By how much this has raised the sum of the squares of its runs' costs.
+    squares: float = 0.0
 
 
 class Grade(Struct, array_like=True, gc=False):

@@ -78,6 +78,17 @@ def test_the_time_that_headwater_was_away_is_no_part_of_a_silence():
     assert len(incidents_by(range(HOUR + 120, HOUR + 1200, 10))) == 1
 
 
+@pytest.mark.parametrize(("others_gap", "count"), [(60, 1), (300, 0)])
+def test_a_lull_is_given_longer_while_the_other_services_thin_out_too(told, others_gap, count):
+    lull = 4 * HOUR, 5.5 * HOUR
+    shop = [*runs(0, lull[0], 60, service="shop"), *runs(*lull, others_gap, service="shop")]
+    assert len(told([*runs(0, lull[0], 180, seed=1), *shop], now=START + lull[1])) == count
+
+
+def test_a_service_of_ten_runs_a_minute_is_missed_within_three_minutes(told):
+    assert len(told(runs(0, 50 * MINUTE, 6), now=START + 53 * MINUTE)) == 1
+
+
 def test_a_few_irregular_runs_are_no_promise_of_more(told):
     events = [event for hour in (0, 1, 2, 3, 25, 25.5) for event in run(hour * HOUR)]
     assert hours_in(told(events, now=START + 27 * HOUR)) in ([], [4], [5])

@@ -121,6 +121,7 @@ class Windows:
             spend = rows[key] = Spend(run.service, run.tenant, run.user_id)
             self.rows += 1
         spend.usd += usd
+        spend.squares += usd * (2.0 * run.usd + usd)
         spend.last_run = run.run_id
         if not run.usd:
             spend.runs += 1

@@ -68,9 +68,12 @@ def _is_bad_luck(finding: Finding, scene: Scene | None) -> bool:
     data = finding.data
     if finding.code != "retry_loop" or scene is None or data.get("count", 0) >= 2 * data.get("limit", 0):
         return False
-    agent = scene.agents.get(finding.agent or "")
-    if agent is None or scene.runs.get(agent.service, 0.0) < _FEW_RUNS:
+    # Someone who is trying out a first run or two wants to hear of it. A new agent among others has yet to be known.
+    if scene.runs.get("", 0.0) < _FEW_RUNS and sum(each.begun for each in scene.sources.values()) < _FEW_RUNS:
         return False
+    agent = scene.agents.get(finding.agent or "")
+    if agent is None:
+        return True
     # One of the failures may be this run's own.
     return agent.tool_runs < _ENOUGH_RUNS or agent.tool_failures - 1 >= _OFTEN_FAILING * agent.tool_runs
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from headwater_processors.signals.changes import Change
+from headwater_processors.signals.lone_caller import lone_callers_cause
 from headwater_processors.signals.measures import ENOUGH, Measure
 from headwater_processors.signals.parts import Part
 from headwater_processors.signals.rises import Estimate, Rise, Sums
@@ -23,6 +24,8 @@ _NEAR_TOTAL = 0.9
 _BRIEF_SECONDS = 10.0
 _LITTLE_HISTORY = 30
 _AT_A_CHANGE = 2.5
+# Few tools fail in this way in their ordinary work, as they do when they find nothing.
+_CUT_OFF, _IF_CUT_OFF = re.compile(r"connect|unreachable|unavailable|\b50[23]\b", re.I), 4.0
 _OUTSIDE = ("provider", "model")
 _PROVIDERS_OWN = re.compile(r"overload|rate.?limit|unavailable|\b(429|5\d\d)\b", re.I)
 _UNREACHABLE = re.compile(r"connect|refused|time[d ]*out|unavailable|unauthori|forbidden|\b(40[13]|5\d\d)\b", re.I)
@@ -40,8 +43,12 @@ def find_cause(
     rises: dict[Part, Rise],
     support: dict[Part, float],
     change_before: Callable[[Part, Rise, float], Change | None],
+    judged: Callable[[], list[str]],
 ) -> Verdict | None:
-    """None while it is too soon to say. `support` is evidence from another measure of the same trouble."""
+    """None while it is too soon to say. `support` is evidence from another measure of the same trouble.
+
+    `judged` gives the keys of the baselines that are in use.
+    """
     estimates = {
         part: _estimate(measure, part, rise)
         for part, rise in rises.items()
@@ -67,6 +74,8 @@ def find_cause(
     if measure.code == "flag_rise" and change_before(best, rises[best], estimate.sums.at):
         # The onset is then one guess, not the best of many.
         evidence += _AT_A_CHANGE
+    if best[0] == "tool" and estimate.sums.now >= _NEAR_TOTAL and _CUT_OFF.search(rises[best].harm.error() or ""):
+        evidence += _IF_CUT_OFF
     if evidence < measure.enough or not _is_due(measure, rises[best], estimate.sums):
         return None
     rivals = [part for part in ranked[1:] if standings[best] - standings[part] < _CLEAR_LEAD and part[:2] != best[:2]]
@@ -74,7 +83,19 @@ def find_cause(
     is_open = any(abs(estimates[part].sums.runs - estimate.sums.runs) > 0.1 * estimate.sums.runs for part in rivals)
     # A provider and its model lead to the same door, so little is gained by waiting to tell them apart.
     patience = 1.3 if all(part[0] in _OUTSIDE for part in (best, *rivals)) else 2.0
-    return None if is_open and evidence < patience * measure.enough else Verdict(best, estimate, rivals)
+    if is_open and evidence < patience * measure.enough:
+        return None
+    if measure.code != "slow" or best[0] not in _OUTSIDE:
+        return Verdict(best, estimate, rivals)
+    change = change_before(best, rises[best], estimate.sums.at)
+    has_changed = change is not None and any(label in rises[best].harm.labels for label in change.scope)
+    part = lone_callers_cause(best, estimate.sums.at, rises, judged(), has_changed)
+    if part is None:
+        return None
+    if part != best:
+        # With no change to point at the agent, its model fits as well as it does.
+        rivals = [best] if part[0] == "agent" and not has_changed else []
+    return Verdict(part, rises[part].estimate(measure), rivals)
 
 
 def _is_one_agents_doing(measure: Measure, part: Part, rise: Rise) -> bool:

@@ -25,6 +25,8 @@ _REVISE_SECONDS = 60.0
 _SCORES_SECONDS = 10.0
 # A warning that has stood for this long is the new usual.
 _NEW_USUAL_SECONDS = 14 * 86_400.0
+# Spend is learned again after this long, or one agent that stays broken would stop it for good.
+_LONGEST_OUTAGE = 86_400.0
 ACCEPTED = "This is taken to be the usual from now on."
 
 
@@ -53,7 +55,7 @@ class Judge:
         for grade in activity.grades:
             self._take_grade(grade, activity.historic)
         if activity.spend or activity.run_usd:
-            scene.spenders.take(activity, self._at)
+            scene.spenders.take(activity, self._at, self._is_in_outage())
         if activity.historic:
             return
         ended = sum(each.runs for each in activity.counts if each.cell.kind == "run" and not each.cell.agent)
@@ -97,6 +99,13 @@ class Judge:
         elif (mode.onset or mode.find_rise(runs)) and self._at - mode.told_at >= _REVISE_SECONDS:
             mode.told_at = self._at
             self.file(mode_report(self._scene, name, mode, runs, self._at), key)
+
+    def _is_in_outage(self) -> bool:
+        """Model calls that fail cost nothing, so what is spent meanwhile is not the usual."""
+        signal = self._scene.signals.get(("model", "failed"))
+        if signal is None or not signal.troubles:
+            return False
+        return any(self._at - each.sums.at < _LONGEST_OUTAGE for each in signal.troubles.values())
 
     def _take_counts(self, counts: Counts, flags: list[tuple[str, str]], is_historic: bool) -> None:
         scene, cell = self._scene, counts.cell
@@ -152,7 +161,7 @@ class Judge:
             signal.has_grown = False
             support = self._stumbles() if names == ("model", "failed") else {}
             if measure.severity != "info" and (
-                verdict := find_cause(measure, signal.rises, support, self._change_before)
+                verdict := find_cause(measure, signal.rises, support, self._change_before, signal.judged)
             ):
                 self._report(names, signal, signal.open(verdict, at))
                 if support:

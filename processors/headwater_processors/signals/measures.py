@@ -14,6 +14,7 @@ ENOUGH = 15.0
 _LEAST_SHARE = 0.002
 # One run's calls are alike, so a level's observations are worth about half of independent ones.
 _LIKENESS = 2.0
+_ALL_MISSED = 0.99
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,12 @@ class Measure:
         if seen <= expected or runs <= 0:
             return 0.0
         if not self.is_share:
-            return (seen - expected) ** 2 / (2 * _LIKENESS * variance) * history / (history + runs)
+            surprise = (seen - expected) ** 2 / (runs * variance)
+            each = surprise / 2
+            if self.code == "cache_lost" and seen >= _ALL_MISSED * runs:
+                # Normal errors understate a small cache's total loss. Cantelli's inequality bounds each miss.
+                each = max(each, math.log1p(surprise))
+            return runs * each / _LIKENESS * history / (history + runs)
         now, usual = min(1.0, seen / runs), max(_LEAST_SHARE, expected / runs)
         if now <= usual:
             return 0.0

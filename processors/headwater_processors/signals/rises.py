@@ -9,6 +9,8 @@ from headwater_processors.signals.measures import Measure
 
 _MAX_STEPS = 48
 _LATELY = 30.0
+# The observations before an onset matter once they are this large beside the history.
+_PRELUDE = 0.25
 # A high score would take long to fall after a blip.
 _MAX_SCORE = 40.0
 
@@ -106,9 +108,25 @@ class Rise(Struct, omit_defaults=True, gc=False):
             evidence = measure.evidence(total.runs, total.seen, total.expected, total.variance, history)
             if evidence > best.evidence:
                 best = Estimate(evidence, total.copy(), history)
+        if total.runs - best.sums.runs > _PRELUDE * history >= 1:
+            best = self._estimate_with_prelude(measure, total, history)
         if measure.is_share and self.harm.total:
             # A run that was bad in three cells is one piece of evidence.
             return best._replace(evidence=best.evidence * min(1.0, self.harm.runs / self.harm.total))
+        return best
+
+    def _estimate_with_prelude(self, measure: Measure, whole: Sums, history: float) -> Estimate:
+        """What came before an onset shows the usual too, though it has been kept from a baseline that is short."""
+        best, total = Estimate(-1.0, whole, history), Sums(0.0)
+        for step in reversed(self.steps):
+            total.add(step)
+            known = history + whole.runs - total.runs
+            excess = (whole.seen - whole.expected) - (total.seen - total.expected)
+            expected = total.expected + total.runs * excess / known
+            evidence = measure.evidence(total.runs, total.seen, expected, total.variance, known)
+            if evidence > best.evidence:
+                best = Estimate(evidence, total.copy(), known)
+                best.sums.at, best.sums.expected = step.at, expected
         return best
 
     def lately(self, since: float, runs: float) -> Sums:

@@ -99,6 +99,10 @@ class Signal(Struct, gc=False):
         key = f"{cell.service}\0{cell.agent}\0{cell.provider}\0{cell.name}"
         return key, self._known(key, at)
 
+    def judged(self) -> list[str]:
+        """The keys of the baselines that are long enough to judge a level by."""
+        return [key for key, baseline in self.baselines.items() if baseline.sums[0] >= _LEAST_HISTORY]
+
     def open(self, verdict: Verdict, at: float) -> Trouble:
         """The rises that this one explains start again from nothing."""
         part, (_, sums, history) = verdict.part, verdict.estimate

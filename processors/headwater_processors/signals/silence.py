@@ -1,6 +1,8 @@
 """When a source's silence is too long: by its gaps or its period, its hours and days, and its runs cut off."""
 
 import math
+from collections.abc import Iterable
+from itertools import islice
 from statistics import fmean, median
 
 from msgspec import Struct, field
@@ -23,6 +25,8 @@ _NIGHT = 2 * 3600.0
 # This many ordinary gaps end a quiet spell. One that has this many gaps is the new pace.
 _BACK_TO_USUAL, _NEW_PACE = 8, 40
 _MOST_FOR_A_CUT_RUN = 6.0
+# The others may be quieter because this one feeds them, so they excuse only so much.
+_MOST_THINNING, _MOST_WITNESSES = 3.0, 8
 
 
 class Spell(Struct, array_like=True, gc=False):
@@ -77,8 +81,8 @@ class Source(Struct, gc=False):
         chance = (max(errors[-1], 0.002) * 0.75) ** (len(errors) - 1) * len(gaps) ** (1 + len(gaps) // 6)
         return middle if errors[-1] <= 0.2 and chance < 1e-4 else None
 
-    def deadline(self) -> float:
-        """When its silence, if it lasts, is to be reported."""
+    def deadline(self, thinning: float = 1.0) -> float:
+        """When its silence, if it lasts, is to be reported. Others' traffic has fallen by the factor `thinning`."""
         limit = self._limit()
         if cut := len(self.cut_off):
             never_ends = (max(0.0, self.begun - self.ended - cut) + 0.5) / (self.begun + 1)
@@ -88,11 +92,26 @@ class Source(Struct, gc=False):
                 return self.heard_at + self.deaf + max(SHORTEST, crash)
         if self.heard_at - self.first_heard < _ESTABLISHED or limit == math.inf:
             return math.inf
-        due = max(self.last_start + limit, self.heard_at + (SHORTEST if self.period() else limit))
+        is_job = self.period() is not None
+        wait = limit if is_job or self.in_spell else limit * thinning
+        due = max(self.last_start + wait, self.heard_at + (SHORTEST if is_job else wait))
         return max(due, self._excused_until(limit)) + self.deaf
 
     def usual_gap(self) -> float:
         return fmean(self.gaps) if self.gaps else 0.0
+
+    def starts_since(self, since: float, at: float) -> tuple[float, float]:
+        """How many runs it has begun between those times, and how many its earlier pace would have given."""
+        gaps, count, start = self.gaps, 0, self.last_start
+        # The long gap that began a quiet spell is not among those kept.
+        missing = [spell.longest for spell in self.spells if spell.end > since]
+        start -= sum(missing)
+        while count < len(gaps) and start > since:
+            count += 1
+            start -= gaps[-count]
+        if len(gaps) - count < _RECENT_GAPS or self.period():
+            return 0.0, 0.0
+        return float(count + len(missing)), (at - since) / fmean(gaps[: len(gaps) - count])
 
     def _longest_pause(self) -> float:
         return max(10.0, self.pause)
@@ -113,7 +132,9 @@ class Source(Struct, gc=False):
         if len(gaps) < 5:
             return math.inf
         # This is the mean for random arrivals, and more where they come in bursts.
-        scale = max(fmean(gaps) * 0.8, sum(gap * gap for gap in gaps) / (2 * sum(gaps)))
+        scale = sum(gap * gap for gap in gaps) / (2 * sum(gaps))
+        # Regular gaps promise less than they seem to. Each has a beat in it, which is no part of its tail.
+        scale = max(scale, 0.8 * max(_BEAT_SECONDS, fmean(gaps) - _BEAT_SECONDS))
         count, span = 0, 0.0
         while count < len(gaps) and (count < _RECENT_GAPS or span < _RECENT_SECONDS):
             count += 1
@@ -167,3 +188,13 @@ class Source(Struct, gc=False):
         if not is_long:
             self.gaps = [*self.gaps[1 - _KEPT_GAPS :], gap]
         self.last_start = at
+
+
+def thinning_around(quiet: Source, sources: Iterable[Source], at: float) -> float:
+    """By what factor the traffic of those that are still running has surely fallen while this one has been quiet."""
+    seen = expected = 0.0
+    running = (each for each in sources if each.last_start > (quiet.heard_at + at) / 2)
+    for source in islice(running, _MOST_WITNESSES):
+        own, usual = source.starts_since(quiet.heard_at, at)
+        seen, expected = seen + own, expected + usual
+    return min(_MOST_THINNING, max(1.0, expected / (seen + 2 * math.sqrt(seen) + 1)))

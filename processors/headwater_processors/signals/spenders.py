@@ -6,9 +6,10 @@ from msgspec import Struct, field
 
 from headwater_processors.signals.measures import ENOUGH, divergence
 from headwater_processors.signals.recurrence import days_since
-from headwater_schemas.activity import Activity
+from headwater_schemas.activity import Activity, Spend
 
 MAX_SPENDERS = 1000
+_MAX_SCOPE = 10
 # A newcomer may take this much of the whole without surprise.
 _LEAST_SHARE = 0.03
 # One that is nearly the whole cannot be told from growth.
@@ -38,6 +39,9 @@ class Surge(Struct, gc=False):
     is_reported: bool = False
     told_at: float = 0.0
     calm_since: float = 0.0
+    # The sum of the squares of its own runs' costs, and how far its usual share may be out.
+    squares: float = 0.0
+    doubt: float = 0.0
 
     @property
     def share(self) -> float:
@@ -57,15 +61,14 @@ class Spenders(Struct, gc=False):
     # The onsets of reported surges. One that comes at the same time every day is that spender's habit.
     past: list[tuple[Who, float]] = field(default_factory=list)
 
-    def take(self, activity: Activity, at: float) -> None:
+    def take(self, activity: Activity, at: float, is_in_outage: bool) -> None:
         self.run_usd += activity.run_usd
         self.run_usd_squares += activity.run_usd_squares
-        own: dict[Who, list[float]] = {}
+        own: dict[Who, list[Spend]] = {}
         for spend in activity.spend:
             for who in (("tenant", spend.tenant), ("user", spend.user_id)):
                 if who[1]:
-                    sums = own.setdefault(who, [0.0, 0.0])
-                    sums[0], sums[1] = sums[0] + spend.usd, sums[1] + spend.runs
+                    own.setdefault(who, []).append(spend)
         if not (own or self.by_spender):
             return
         whole = sum(spend.usd for spend in activity.spend)
@@ -74,9 +77,9 @@ class Spenders(Struct, gc=False):
         )
         if is_known and not activity.historic:
             for who in dict.fromkeys([*self.surges, *own]):
-                self._move(who, own.get(who, [0.0, 0.0]), whole, activity, at)
-        # While a surge is reported, nothing is learned.
-        if not any(surge.is_reported for surge in self.surges.values()):
+                self._move(who, own.get(who, []), whole, at)
+        # While a surge or an outage is reported, nothing is learned.
+        if not is_in_outage and not any(surge.is_reported for surge in self.surges.values()):
             self._learn(own, whole, sum(spend.runs for spend in activity.spend), at)
         self.last_at = at
 
@@ -87,10 +90,13 @@ class Spenders(Struct, gc=False):
         excess = surge.own - usual * surge.usual_rate * seconds
         if excess < max(_LEAST_USD, _LEAST_GROWTH * surge.usual_rate * seconds):
             return False
-        if surge.whole < (1 + _LEAST_GROWTH) * surge.usual_rate * seconds:
+        # The others' few dear runs may be missing by chance, so less is asked of the whole.
+        if surge.whole < (1 + _LEAST_GROWTH / 2) * surge.usual_rate * seconds:
             return False
-        # One very dear run is one piece of evidence.
-        evidence = min(surge.whole / self._unit() * divergence(surge.share, usual), -surge.runs * math.log(usual) / 2)
+        # One very dear run is one piece of evidence, however many cheap ones there are beside it.
+        unit = surge.squares / surge.own if surge.squares else self._unit()
+        usual = min(surge.share, usual + surge.doubt)
+        evidence = min(surge.whole / unit * divergence(surge.share, usual), -surge.runs * math.log(usual) / 2)
         return evidence >= ENOUGH and not any(
             each == who and days_since(onset, surge.onset) for each, onset in self.past
         )
@@ -111,17 +117,18 @@ class Spenders(Struct, gc=False):
         """The dollars that count as one observation: a run's cost, weighted by itself."""
         return self.run_usd_squares / self.run_usd
 
-    def _move(self, who: Who, own: list[float], whole: float, activity: Activity, at: float) -> None:
-        surge = self.surges.get(who)
+    def _move(self, who: Who, rows: list[Spend], whole: float, at: float) -> None:
+        surge, own = self.surges.get(who), 0.0
+        for spend in rows:
+            own += spend.usd
         usual = surge.usual_share if surge else min(0.98, max(_LEAST_SHARE, self.by_spender.get(who, 0.0) / self.usd))
         raised = min(max(3 * usual, 0.25), (1 + usual) / 2)
-        step = (
-            own[0] * math.log(raised / usual) + (whole - own[0]) * math.log((1 - raised) / (1 - usual))
-        ) / self._unit()
+        step = (own * math.log(raised / usual) + (whole - own) * math.log((1 - raised) / (1 - usual))) / self._unit()
         if surge is None:
             if step <= 0 or usual > _MOST_SHARE or len(self.surges) >= MAX_SPENDERS:
                 return
             surge = self.surges[who] = Surge(at, usual, self.usd / self.seconds)
+            surge.doubt = math.sqrt(usual * (1 - usual) * self._unit() / self.usd)
         if surge.is_reported:
             surge.score = max(-2 * _RECOVERED, min(0.0, surge.score + step))
             surge.calm_since = at if surge.score == 0 else surge.calm_since
@@ -130,20 +137,21 @@ class Spenders(Struct, gc=False):
         else:
             del self.surges[who]
             return
-        surge.own, surge.whole, surge.runs = surge.own + own[0], surge.whole + whole, surge.runs + int(own[1])
-        for spend in activity.spend if own[0] else ():
-            if who[1] == (spend.tenant if who[0] == "tenant" else spend.user_id):
-                labels = [
-                    f"{kind}:{name}" for kind, name in (("service", spend.service), ("tenant", spend.tenant)) if name
-                ]
-                surge.scope, surge.last_run = list(dict.fromkeys(surge.scope + labels))[:10], spend.last_run
+        surge.own, surge.whole = surge.own + own, surge.whole + whole
+        for spend in rows:
+            surge.runs, surge.squares = surge.runs + spend.runs, surge.squares + spend.squares
+            surge.last_run = spend.last_run
+            for kind, name in (("service", spend.service), ("tenant", spend.tenant)):
+                if name and len(surge.scope) < _MAX_SCOPE and (label := f"{kind}:{name}") not in surge.scope:
+                    surge.scope.append(label)
 
-    def _learn(self, own: dict[Who, list[float]], whole: float, runs: float, at: float) -> None:
+    def _learn(self, own: dict[Who, list[Spend]], whole: float, runs: float, at: float) -> None:
         self.usd, self.runs = self.usd + whole, self.runs + runs
         self.seconds += at - self.last_at if self.last_at else 0.0
         spenders = self.by_spender
-        for who, (usd, _) in own.items():
-            spenders[who] = spenders.get(who, 0.0) + usd
+        for who, rows in own.items():
+            for spend in rows:
+                spenders[who] = spenders.get(who, 0.0) + spend.usd
         if len(spenders) > MAX_SPENDERS:
             self.by_spender = dict(sorted(spenders.items(), key=lambda each: -each[1])[: MAX_SPENDERS // 2])
         if self.seconds > 2 * _HALF_LIFE and self.runs > 10 * _LEAST_HISTORY_RUNS:

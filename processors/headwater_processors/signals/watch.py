@@ -13,7 +13,7 @@ from headwater_processors.signals.failure_modes import Mode
 from headwater_processors.signals.judge import MAX_MODES, Judge, measure_of
 from headwater_processors.signals.scene import Scene
 from headwater_processors.signals.signal import MAX_BASELINES
-from headwater_processors.signals.silence import SHORTEST, Source
+from headwater_processors.signals.silence import SHORTEST, Source, thinning_around
 from headwater_processors.signals.verdicts import silence_report
 from headwater_schemas.activity import Activity, Pulse
 from headwater_schemas.catalogue import code_of
@@ -211,6 +211,8 @@ class Signals:
             return
         judge, retired_at = Judge(scene, self._state.book, at), source.heard_at + RETIRED_SECONDS
         due = at if source.is_silent else source.deadline() + _WINDOW_SECONDS
+        if due <= at and not source.is_silent:
+            due = source.deadline(thinning_around(source, scene.sources.values(), at)) + _WINDOW_SECONDS
         if due <= at:
             # It is revised as it grows, which a threshold that a false alarm has raised needs.
             source.is_silent, due = True, at + (at - source.heard_at) / 2

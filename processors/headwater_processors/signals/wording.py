@@ -112,6 +112,12 @@ def _word_level(report: Report, kind: str, what: str, sums: Sums, since: str) ->
         )
         if report.cause.kind not in ("provider", "model", "tool"):
             report.checks = ["See whether its prompts have grown, and check its host and its route to the provider."]
+        models = [each.name for each in report.evidence.candidates if each.kind == "model"]
+        if report.cause.kind == "agent" and models:
+            report.predicate = f"is slow on {models[0]}"
+            report.checks.insert(
+                0, f"Try {models[0]} from elsewhere, to tell whether it or {report.cause.name} is slow."
+            )
     elif what == "uncached":
         report.predicate = "has lost its prompt cache"
         report.extent = (
