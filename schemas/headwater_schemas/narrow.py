@@ -23,10 +23,9 @@ class Narrowing:
         self.struct: Any = None
         self.make_room(_ALWAYS)
 
-    def make_room(self, names: Iterable[str]) -> bool:
-        """Returns whether `struct` has changed."""
+    def make_room(self, names: Iterable[str]) -> None:
         if self._names.issuperset(names := frozenset(names)):
-            return False
+            return
         self._names |= names
         fields = msgspec.structs.fields(self._whole)
         self.struct = msgspec.defstruct(
@@ -42,4 +41,3 @@ class Narrowing:
             forbid_unknown_fields=True,
             gc=False,
         )
-        return True

@@ -5,9 +5,16 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import orjson
-
-from headwater_pipeline.ingest.otlp.wire.raw import Attributes, RawSpan, amount, as_list, as_object, parsed, text
+from headwater_pipeline.ingest.otlp.wire.raw import (
+    Attributes,
+    RawSpan,
+    amount,
+    as_list,
+    as_object,
+    json_or_text,
+    parsed,
+    text,
+)
 
 # Not a convention: where a rewrite leaves an object of token counts.
 USAGE_OBJECT = "headwater.usage"
@@ -87,12 +94,7 @@ def _copy(attributes: Attributes, names: Iterable[tuple[str, str]]) -> None:
 
 
 def _unquoted(value: Any) -> Any:
-    if type(value) is str and (value.startswith('"') or value == "null"):
-        try:
-            return orjson.loads(value)
-        except orjson.JSONDecodeError:
-            pass
-    return value
+    return json_or_text(value) if type(value) is str and (value.startswith('"') or value == "null") else value
 
 
 def _printed(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """OTLP's binary encoding."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
@@ -30,6 +30,8 @@ _MALFORMED = "not an OTLP request in protobuf; for JSON, send Content-Type: appl
 _DESCRIPTION, _MEMBERS = 1, 2
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
+
+_Member = TypeVar("_Member", Span, LogRecord)
 
 
 def read_protobuf(body: bytes, signal: Signal = "traces") -> list[Batch]:
@@ -69,22 +71,16 @@ class _Reader:
         return found
 
     def span(self, data: memoryview) -> RawSpan | Unreadable:
-        if _is_too_large(data):
-            return Unreadable(f"a span of {len(data)} bytes is {_TOO_LARGE}", bytes(data))
-        try:
-            span = Span.FromString(bytes(data))
-        except DecodeError:
-            return Unreadable("a span is not valid protobuf, or has text that is not UTF-8", bytes(data))
+        span = _decoded(Span, "a span", data)
+        if isinstance(span, Unreadable):
+            return span
         self._count(len(span.attributes) + len(span.events) + len(span.links))
         return _span(span)
 
     def log(self, data: memoryview) -> RawLog | Unreadable:
-        if _is_too_large(data):
-            return Unreadable(f"a log record of {len(data)} bytes is {_TOO_LARGE}", bytes(data))
-        try:
-            record = LogRecord.FromString(bytes(data))
-        except DecodeError:
-            return Unreadable("a log record is not valid protobuf, or has text that is not UTF-8", bytes(data))
+        record = _decoded(LogRecord, "a log record", data)
+        if isinstance(record, Unreadable):
+            return record
         self._count(len(record.attributes))
         return RawLog(
             record.trace_id.hex(),
@@ -100,6 +96,15 @@ class _Reader:
         self._parts += parts
         if self._parts > _MAX_PARTS:
             raise TooLarge
+
+
+def _decoded(kind: type[_Member], what: str, data: memoryview) -> _Member | Unreadable:
+    if _is_too_large(data):
+        return Unreadable(f"{what} of {len(data)} bytes is {_TOO_LARGE}", bytes(data))
+    try:
+        return kind.FromString(bytes(data))
+    except DecodeError:
+        return Unreadable(f"{what} is not valid protobuf, or has text that is not UTF-8", bytes(data))
 
 
 def _is_too_large(data: memoryview) -> bool:

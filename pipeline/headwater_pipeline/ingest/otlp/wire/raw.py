@@ -103,12 +103,14 @@ def first(attributes: Attributes, *keys: str) -> Any:
 
 def parsed(value: Any) -> Any:
     """Structured values come either as such or as JSON text. Anything else is returned as it is."""
-    if type(value) is str and value.startswith(("{", "[")):
-        try:
-            return orjson.loads(value)
-        except orjson.JSONDecodeError:
-            pass
-    return value
+    return json_or_text(value) if type(value) is str and value.startswith(("{", "[")) else value
+
+
+def json_or_text(value: str) -> Any:
+    try:
+        return orjson.loads(value)
+    except orjson.JSONDecodeError:
+        return value
 
 
 def as_object(value: Any) -> Attributes:
