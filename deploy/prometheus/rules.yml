@@ -43,7 +43,7 @@ groups:
         annotations:
           summary: headwater serve does not answer
           description: >-
-            Events sent over HTTP are not taken, nothing is stored, and the links in pages do not open.
+            Events sent over HTTP are not taken, nothing is stored, and the links in notifications do not open.
             If the process is up, check Prometheus's read token.
 
       - alert: HeadwaterPagesNotDelivered
@@ -54,14 +54,14 @@ groups:
         labels: {severity: alert}
         annotations:
           summary: Headwater cannot reach the {{ $labels.destination }}
-          description: Pages are kept and sent when it is back. The log names the host and the error.
+          description: Notifications are kept and sent when it is back. The log names the host and the error.
 
       - alert: HeadwaterStoreFailing
         expr: max(headwater_sink_stalled_seconds) > 120
         labels: {severity: warn}
         annotations:
           summary: Nothing has been stored for {{ $value | humanizeDuration }}
-          description: Inserts into ClickHouse are failing. Check the server and its disk. Pages and dashboards are stale.
+          description: Inserts into ClickHouse are failing. Check the server and its disk. Web pages and dashboards are stale.
 
       - alert: HeadwaterCheckpointOld
         expr: max by (stage) (headwater_checkpoint_age_seconds) > 600

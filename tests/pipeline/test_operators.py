@@ -71,7 +71,7 @@ def test_doctor_follows_a_run_to_the_store_and_sends_a_test_page(cluster):
     with Receiver() as chat:
         checks = doctor(cluster, "--webhook", chat.url, "--test-page", "--hold", "0")
     assert {each["status"] for each in checks} == {"ok"}
-    assert {"topics", "rights", "workers", "store", "clocks", "test run", "test page"} < {c["check"] for c in checks}
+    assert {"topics", "rights", "workers", "store", "clocks", "test run", "notification"} < {c["check"] for c in checks}
     assert [body["text"].split()[0] for body in chat.bodies()] == ["*Alert*", "*Resolved"]
 
 

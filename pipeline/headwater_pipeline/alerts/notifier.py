@@ -90,7 +90,7 @@ class Notifier:
             self._dispatcher.offer(pages, now)
             await self._dispatcher.send(now)
         except Exception:
-            log.exception("Could not prepare pages")
+            log.exception("Could not prepare notifications")
 
     async def settle(self) -> None:
         """Block until the requests in flight have ended. Call it before a last checkpoint."""

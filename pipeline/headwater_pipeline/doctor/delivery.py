@@ -98,8 +98,8 @@ async def _test_page(dispatcher: Dispatcher, channels: list[Channel[Any]], hold:
     await asyncio.sleep(hold)
     problems |= await tell(replace(page, resolved_at=time.time()))
     return [
-        Verdict("test page", "fail", f"{each} did not take it: {problems[each]}.", "Check its URL and secret.")
+        Verdict("notification", "fail", f"{each} did not take it: {problems[each]}.", "Check its URL and secret.")
         if each in problems
-        else Verdict("test page", "ok", f"{each} took a test alert and its resolution. See that it reached someone.")
+        else Verdict("notification", "ok", f"{each} took a test alert and its resolution. See that it reached someone.")
         for each in (channel.rule.name for channel in channels)
     ]

@@ -7,6 +7,6 @@ NOTIFICATIONS = Counter(
 )
 DROPPED = Counter(
     "headwater_notifications_dropped",
-    "Pages that had ended and were given up, because too many were waiting for a destination.",
+    "Notifications that had ended and were given up, because too many were waiting for a destination.",
     ["destination"],
 )
