@@ -4,6 +4,10 @@ The larger store has a hundred times the traffic over the same 38 hours, so ever
 the runs. Copies get random run ids, which scatters them through the sort order. Hourly totals and baselines are not
 copied, since their number does not depend on traffic.
 
+The cost rollup is made from the events by the code that `serve` runs. A cost page first adds the events that are new,
+so those pages are timed again: "live" after another minute of that store's traffic, and "after a pause" with as much
+of an hour's as `serve` would leave waiting.
+
 `/api/totals` is no page. It reads every event, and is shown for comparison.
 """
 
@@ -12,10 +16,11 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from itertools import count, islice
 from pathlib import Path
 
 from headwater_pipeline.demo import PROJECT, history
-from headwater_pipeline.store import Store
+from headwater_pipeline.store import Store, cost_rollup
 from headwater_schemas.event import NO_AGENT, Event
 from headwater_schemas.finding import Finding
 from headwater_schemas.run import RunSummary
@@ -78,6 +83,8 @@ def seed(store: Store) -> dict[str, str]:
     outage = incident(project=PROJECT, findings=[each.id for each in of_runs[:20]])
     outage.evidence.example_runs = [run.run_id for run in runs[-3:]]
     store.insert_outputs([*outputs, *of_runs, outage])
+    store.command("CREATE TABLE history ENGINE = Memory AS SELECT * FROM events_stored")
+    store.command("CREATE TABLE last_hour ENGINE = Memory AS SELECT * FROM history WHERE ts > now() - 3600")
     return {
         "overview": "/",
         "incidents": "/incidents",
@@ -101,6 +108,7 @@ def seed(store: Store) -> dict[str, str]:
         "cost, last hour": "/costs?range=1h",
         "cost, by tenant": "/costs?by=tenant",
         "cost, by user": "/costs?by=user_id",
+        "cost, of one user": "/costs?user_id=user-100",
         "agent": "/agent?name=researcher",
         "live": "/live",
         "explorer": "/explore",
@@ -112,31 +120,51 @@ def seed(store: Store) -> dict[str, str]:
     }
 
 
+def insert_copies(store: Store, table: str, source: str, copies: range) -> None:
+    changed = ", ".join(f"{NEW_ID.format(name)} AS {name}" for name in GROWING[table])
+    numbers = f"range({copies.start}, {copies.stop})"
+    store.command(f"INSERT INTO {table} SELECT * REPLACE ({changed}) FROM {source} ARRAY JOIN {numbers} AS copy")
+
+
 def grow(store: Store, times: int) -> None:
-    for table, columns in GROWING.items():
+    for table in GROWING:
         only = "WHERE run_id != '' AND resolved_at IS NOT NULL" if table == "findings_stored" else ""
         store.command(f"CREATE TABLE seed ENGINE = Memory AS SELECT * FROM {table} FINAL {only}")
-        changed = ", ".join(f"{NEW_ID.format(name)} AS {name}" for name in columns)
         for first in range(1, times, COPIES_AN_INSERT):
-            copies = f"range({first}, {min(times, first + COPIES_AN_INSERT)})"
-            store.command(f"INSERT INTO {table} SELECT * REPLACE ({changed}) FROM seed ARRAY JOIN {copies} AS copy")
+            insert_copies(store, table, "seed", range(first, min(times, first + COPIES_AN_INSERT)))
         store.command("DROP TABLE seed")
 
 
-def measure(store: Store, pages: dict[str, str], repeats: int) -> dict[str, float]:
+def measure(store: Store, pages: dict[str, str], repeats: int, times: int) -> dict[str, float]:
     """The least CPU time of each page in ms, ClickHouse's threads included, once its merges are over."""
-    while store.query("SELECT 1 FROM system.merges"):
-        time.sleep(1)
-    client, times = browse(store), {}
-    for name, path in pages.items():
-        taken = []
-        for _ in range(repeats):
-            began = time.process_time()
-            client.get(path).raise_for_status()
-            taken.append(time.process_time() - began)
-        times[name] = min(taken) * 1000
+    client = browse(store)
+
+    def request(path: str) -> float:
+        while store.query("SELECT 1 FROM system.merges"):
+            time.sleep(1)
+        began = time.process_time()
+        client.get(path).raise_for_status()
+        return (time.process_time() - began) * 1000
+
+    cost_rollup.update(store)
+    taken = {name: min(request(path) for _ in range(repeats)) for name, path in pages.items()}
     print(f"{store.query('SELECT count() AS n FROM events_stored')[0]['n']:,} events measured", file=sys.stderr)
-    return times
+    # Equal shares of the hour, in order, so that no minute is empty and a run goes on from one to the next.
+    size = store.query("SELECT intDiv(count(), 60) AS n FROM last_hour")[0]["n"]
+    minutes = (f"(SELECT * FROM last_hour ORDER BY ts, event_id LIMIT {size} OFFSET {n % 60 * size})" for n in count())
+    for name in [name for name in pages if name.startswith("cost")]:
+        live = []
+        for minute in islice(minutes, repeats):
+            insert_copies(store, "events_stored", minute, range(1000 * times, 1001 * times))
+            live.append(request(pages[name]))
+        taken[f"{name}, live"] = min(live)
+    waiting, paused = min(60, cost_rollup.WORTH_AN_UPDATE // (size * times) + 1), []
+    for number in range(2, 2 + repeats):
+        traffic = f"(SELECT * FROM last_hour ORDER BY ts, event_id LIMIT {size * waiting})"
+        insert_copies(store, "events_stored", traffic, range(1000 * number * times, (1000 * number + 1) * times))
+        paused.append(request(pages["cost"]))
+    taken["cost, after a pause"] = min(paused)
+    return taken
 
 
 def main() -> int:
@@ -146,13 +174,16 @@ def main() -> int:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory, closing(Store.embedded(Path(directory))) as store:
         pages = seed(store)
-        small = measure(store, pages, args.repeats)
+        small = measure(store, pages, args.repeats, 1)
+        # The traffic that was added for the cost pages is no part of the history.
+        store.command("TRUNCATE TABLE events_stored")
+        store.command("INSERT INTO events_stored SELECT * FROM history")
         grow(store, args.times)
-        large = measure(store, pages, args.repeats)
-    print(f"{'page':18}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
-    for name in pages:
-        print(f"{name:18}{small[name]:10.0f}{large[name]:10.0f}{large[name] / small[name]:7.1f}")
-    slow = [name for name in pages if name != "totals" and large[name] > LIMIT * small[name]]
+        large = measure(store, pages, args.repeats, args.times)
+    print(f"{'page':24}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
+    for name in small:
+        print(f"{name:24}{small[name]:10.0f}{large[name]:10.0f}{large[name] / small[name]:7.1f}")
+    slow = [name for name in small if name != "totals" and large[name] > LIMIT * small[name]]
     if slow:
         print(f"Over {LIMIT:g} times: {'; '.join(slow)}")
     return int(bool(slow))

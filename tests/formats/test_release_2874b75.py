@@ -75,6 +75,9 @@ def test_its_home_opens_and_takes_new_events(home):
         assert api.get("/api/sql", params={"q": SENT}).json()["rows"] == [ROW | {"extra": EXTRA}]
         assert {STREAK, "drift/1"} <= {each["key"] for each in api.get("/api/findings").json()["findings"]}
         assert [each["input"] for each in api.get("/api/rejected").json()["rejected"]] == ["junk"]
+        by_user = {row["name"]: row["llm_calls"] for row in api.get("/api/costs?by=user").json()["rows"]}
+        assert (by_user["42"], sum(by_user.values())) == (1, api.get("/api/totals").json()["llm_calls"])
+    assert list(home.glob("clickhouse/data/headwater/cost_sums/all_*")), "the old calls are in the rollup"
 
 
 def test_a_page_that_was_open_is_not_sent_again_and_is_resolved(home, store):

@@ -28,7 +28,7 @@ from headwater_pipeline.embedded.disk import lock_home
 from headwater_pipeline.embedded.runtime import EmbeddedPipeline
 from headwater_pipeline.metrics.findings import FindingsCollector
 from headwater_pipeline.metrics.incidents import IncidentsCollector
-from headwater_pipeline.store import Store, StoreError
+from headwater_pipeline.store import Store, StoreError, cost_rollup
 from headwater_pipeline.store.migrations import NewerSchemaError
 from headwater_pipeline.web.api.traces import DEFAULT_MAX_BYTES
 from headwater_pipeline.web.app import create_app
@@ -76,7 +76,8 @@ def run(args: argparse.Namespace, beside: Callable[[Services], Awaitable[None]] 
         if beside:
             others.append(partial(beside, services))
         log.info("Serving http://%s:%d with state in %s", args.host, listener.getsockname()[1], home)
-        asyncio.run(serve(app, listener, pipeline, *others))
+        with cost_rollup.kept_up(store):
+            asyncio.run(serve(app, listener, pipeline, *others))
     return 0
 
 

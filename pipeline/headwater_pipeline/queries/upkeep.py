@@ -4,7 +4,8 @@ from typing import Any
 
 from headwater_pipeline.queries.errors import NotFound
 from headwater_pipeline.queries.scope import require_project
-from headwater_pipeline.store import Store
+from headwater_pipeline.store import Store, cost_rollup
+from headwater_pipeline.store.rows import EVENTS_TABLE
 
 _TABLES_WITH = """
 SELECT table FROM system.columns
@@ -36,6 +37,7 @@ def delete_project(store: Store, project: str) -> list[str]:
     tables = tables_with(store, "project")
     for table in tables:
         _delete(store, table, "project = {project:String}", {"project": project})
+    cost_rollup.discard(store)
     return tables
 
 
@@ -59,6 +61,8 @@ def delete_where_found(store: Store, steps: list[tuple[str, str]], params: dict[
         if store.query(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", params):
             _delete(store, table, condition, params)
             tables.add(table)
+    if EVENTS_TABLE in tables:
+        cost_rollup.discard(store)
     return sorted(tables)
 
 
