@@ -1,3 +1,4 @@
+import asyncio
 import logging
 import random
 import re
@@ -152,6 +153,22 @@ def test_a_resolution_during_the_request_is_still_told(paging, chat):
     assert paging.notifier.changed > changed
     paging.deliver(after=5)
     assert headings(chat) == ["Alert", "Resolved after 0s"]
+
+
+def test_the_wait_before_a_checkpoint_ends_when_a_message_is_taken_and_not_before(paging, chat):
+    async def send():
+        waiting = asyncio.create_task(paging.notifier.wait_for_change(3600))
+        await paging.notifier.deliver(paging.now)
+        assert not waiting.done()
+        chat.answering.set()
+        await asyncio.wait_for(waiting, 60)
+
+    chat.answering.clear()
+    paging.report("k")
+    paging.loop.run(send())
+    paging.restart()
+    paging.deliver(after=5)
+    assert headings(chat) == ["Alert"]
 
 
 def test_old_revisions_sent_again_page_no_one(paging, chat):

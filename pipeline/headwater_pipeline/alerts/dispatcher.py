@@ -1,6 +1,8 @@
 """Delivery: takes pages, and gets each to the destinations that should hear of it."""
 
+import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -37,6 +39,7 @@ class Dispatcher:
     def __init__(self, destinations: Destinations) -> None:
         # Rises whenever delivery state changes. Checkpoint soon after, or a crash repeats a chat message.
         self.changed = 0
+        self._has_changed = asyncio.Event()
         self.channels: dict[str, Channel[Any]] = {}
         self._destinations = destinations
         self._rules = parse_rules({})
@@ -79,6 +82,13 @@ class Dispatcher:
         """Block until the requests in flight have ended. Call it before a last checkpoint."""
         await wait_for_requests(self._couriers(), None)
 
+    async def wait_for_change(self, timeout: float) -> None:
+        """Block until `changed` has risen since the last such wait ended, or for `timeout`."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._has_changed.wait()
+        self._has_changed.clear()
+
     def save(self, state: DeliveryState) -> None:
         state.ledgers = self._unclaimed | {key: channel.ledger for key, channel in self.channels.items()}
         state.alerts = state.notices = None
@@ -117,6 +127,7 @@ class Dispatcher:
 
     def _note_change(self) -> None:
         self.changed += 1
+        self._has_changed.set()
 
 
 def takes(rule: DestinationRule, page: Page) -> bool:

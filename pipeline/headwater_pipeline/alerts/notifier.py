@@ -92,6 +92,10 @@ class Notifier:
         except Exception:
             log.exception("Could not prepare notifications")
 
+    async def wait_for_change(self, timeout: float) -> None:
+        """The pause between two looks at `changed`. It ends as soon as a message has been taken."""
+        await self._dispatcher.wait_for_change(timeout)
+
     async def settle(self) -> None:
         """Block until the requests in flight have ended. Call it before a last checkpoint."""
         await self._dispatcher.settle()

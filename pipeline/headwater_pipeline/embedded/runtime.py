@@ -80,7 +80,7 @@ class EmbeddedPipeline:
         self._alignment = AlignmentQueue(lambda answers: asyncio.run_coroutine_threadsafe(self.events(answers), loop))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._every(TICK_SECONDS, self._tick))
-            tasks.create_task(self._every(1.0, self._persist))
+            tasks.create_task(self._every(1.0, self._persist, self.notifier.wait_for_change))
             tasks.create_task(self._every(0.5, lambda: self.notifier.deliver(time.time())))
             tasks.create_task(self._every(1.0, self._beat))
 
@@ -208,13 +208,18 @@ class EmbeddedPipeline:
         if now - self._engine.clock < HEALTHY_CLOCK_DELAY:
             await self._heartbeat.beat(now)
 
-    async def _every(self, seconds: float, step: Callable[[], Awaitable[Any]]) -> None:
+    async def _every(
+        self,
+        seconds: float,
+        step: Callable[[], Awaitable[Any]],
+        pause: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
         while True:
             try:
                 await step()
             except OSError as error:
                 self._disk_failed(error)
-            await asyncio.sleep(seconds)
+            await pause(seconds)
 
     def _disk_failed(self, error: OSError) -> str:
         problem = f"cannot write under --home: {error.strerror or error}"

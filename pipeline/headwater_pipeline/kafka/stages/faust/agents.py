@@ -158,9 +158,10 @@ class FaustStages:
             self._fail(error)
 
     async def _maintain(self, owned: Owned) -> None:
+        notifier = owned.wiring.work.notifier
         while True:
             await owned.maintain()
-            await asyncio.sleep(_MAINTAIN_SECONDS)
+            await (notifier.wait_for_change(_MAINTAIN_SECONDS) if notifier else asyncio.sleep(_MAINTAIN_SECONDS))
 
     async def _deliver(self, owned: Owned) -> None:
         delivered_at = -math.inf
