@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.fleet import START
 from tests.support.small_runs import DOWN, MINUTE, causes, run, runs
 
 LOOP = [{"type": "tool_call", "tool": "fetch", "status": "error", "args_hash": "a"}] * 3
@@ -63,3 +64,45 @@ def test_the_whole_loss_of_a_small_cache_is_seen_within_ten_minutes(told):
 
     events = [*runs(0, 40 * MINUTE, 2, model=call(0.28)), *runs(40 * MINUTE, 50 * MINUTE, 2.5, model=call(0))]
     assert [each.code for each in told(events)] == ["cache_lost"]
+
+
+def test_a_failure_late_in_a_run_is_counted_with_that_run(told):
+    """Six runs of eight fail, by chance. Two began earlier, which must not make it six of six."""
+    failed = {"status": "error", "detail": "no such order"}
+    usual = [event for at in range(300) for event in run(10 * at, tool=failed if at % 16 == 7 else None)]
+    late = {"ts": START + 3020}
+    again = {"type": "tool_call", "tool": "search"} | failed | late
+    earlier = [event for at in (3000, 3001) for event in run(at, more=[again], end=late)]
+    others = [event for at in range(6) for event in run(3025 + 6 * at, tool=None if at in (2, 3) else failed)]
+    assert told([*usual, *earlier, *others]) == []
+
+
+def test_a_fall_that_chance_began_just_before_a_release_is_put_down_to_the_release(told):
+    def graded(at, version, score):
+        events = run(at, version=version)
+        return [*events, events[-1] | {"type": "score", "name": "thumbs", "score": score}]
+
+    old = [event for at in range(100) for event in graded(20 * at, "v1", float(at < 98))]
+    new = [event for at in range(100, 110) for event in graded(20 * at, "v2", 0.0)]
+    assert causes(told([*old, *new])) == [("warn", "version:v2")]
+
+
+def test_a_surge_among_few_runs_resolves_soon_after_its_end(told):
+    usual = [event for at in range(200) for event in run(30 * at, model={"cost_usd": 0.2}, tenant=f"t{at % 9}")]
+    (incident,) = told([*usual, *runs(3600, 4800, 15, seed=1, model={"cost_usd": 0.2}, tenant="t0")])
+    assert (causes([incident]), incident.resolved_at is not None) == ([("warn", "tenant:t0")], True)
+
+
+@pytest.mark.parametrize(("end", "count"), [({"status": "ok"}, 0), ({"status": "error"}, 1), (False, 1)])
+def test_a_sound_agents_first_short_retry_loop_pages_unless_its_run_ends_well(told, end, count):
+    incidents = told([*runs(0, 25 * MINUTE), *run(20 * MINUTE, more=LOOP, end=end)])
+    assert [each.code for each in incidents] == ["retry_loop"] * count
+
+
+@pytest.mark.parametrize(("slow_runs", "count"), [(3, 0), (20, 1)])
+def test_a_run_in_which_every_tool_is_slow_is_one_piece_of_evidence(told, slow_runs, count):
+    def calls(at):
+        took = 2500 if 40 <= at < 40 + slow_runs else 1000
+        return [{"type": "tool_call", "tool": f"t{each}", "status": "ok", "duration_ms": took} for each in range(8)]
+
+    assert len(told([event for at in range(70) for event in run(40 * at, more=calls(at))])) == count

@@ -157,6 +157,9 @@ class Desk:
             self._set_timer("finding", finding.id, until)
             return
         urge = urge_of(finding, rules, self._signals.scene_of(finding))
+        is_given_time = urge == "unless_it_passes"
+        if is_given_time:
+            urge = "by_rate" if self._has_ended_well(finding) else "unless_usual"
         if urge in ("unless_usual", "by_rate") and not loose.is_counted:
             loose.is_counted, loose.is_usual = True, self._signals.count(finding, at)
         if urge in ("no", "by_rate") or (urge == "unless_usual" and loose.is_usual) or self._is_held_back(clue):
@@ -165,10 +168,15 @@ class Desk:
         severity: Literal["alert", "warn"] = "alert" if severity_of(finding, rules) == "alert" else "warn"
         is_early = may_wait and urge != "now" and at - loose.waiting_since < _LONGEST_WAIT[severity]
         is_slower_to_show = clue.is_drift and severity == "warn" and at - loose.waiting_since < _SIGNALS_NEED
-        if is_early and (is_slower_to_show or self._signals.suspects(finding, clue.onset, at)):
+        if is_early and (is_given_time or is_slower_to_show or self._signals.suspects(finding, clue.onset, at)):
             self._set_timer("finding", finding.id, at + _LOOK_SECONDS)
         else:
             self._open(clue, severity)
+
+    def _has_ended_well(self, loop: Finding) -> bool:
+        """A run that gives up on a tool and ends ok has a `hidden_tool_failure`."""
+        findings = (each.finding for each in self._state.loose.values())
+        return any(each.run_id == loop.run_id and each.code == "hidden_tool_failure" for each in findings)
 
     def _is_held_back(self, clue: Clue) -> bool:
         restraints = self._state.restraints

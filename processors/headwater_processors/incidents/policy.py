@@ -15,7 +15,8 @@ from headwater_schemas.times import parse_time
 
 # `now`: at once. `unless_usual`: unless findings like it are usual, or a signal is about to name its cause.
 # `soon`: unless a signal is about to. `by_rate`: only through a rise in its rate. `no`: it is only shown.
-Urge = Literal["now", "soon", "unless_usual", "by_rate", "no"]
+# `unless_it_passes`: as `unless_usual`, but its run is first given time to end well.
+Urge = Literal["now", "soon", "unless_usual", "unless_it_passes", "by_rate", "no"]
 # These may be only the effect of something that another signal is about to name.
 _EFFECTS = frozenset({"dearer", "failure_mode_rise"})
 # An agent whose tools fail in this share of runs will now and then fail three times in a row.
@@ -52,7 +53,10 @@ def urge_of(finding: Finding, rules: NotifyRules, scene: Scene | None) -> Urge:
     if finding.code == "runaway_run":
         is_large = any(each["value"] >= _RUNAWAY.get(each["metric"], math.inf) for each in finding.data["signals"])
         return "unless_usual" if is_large else "by_rate"
-    return "unless_usual" if finding.severity == "alert" and not _is_bad_luck(finding, scene) else "by_rate"
+    if finding.severity != "alert":
+        return "by_rate"
+    is_short_loop = finding.code == "retry_loop" and finding.data.get("count", 0) < 2 * finding.data.get("limit", 0)
+    return _urge_of_a_short_loop(finding, scene) if is_short_loop and scene else "unless_usual"
 
 
 def severity_of(finding: Finding, rules: NotifyRules) -> Literal["alert", "warn", "info"]:
@@ -63,19 +67,16 @@ def severity_of(finding: Finding, rules: NotifyRules) -> Literal["alert", "warn"
     return finding.severity
 
 
-def _is_bad_luck(finding: Finding, scene: Scene | None) -> bool:
-    """A short retry loop, in an agent that is not known to be free of tool failures. It pages if it doubles."""
-    data = finding.data
-    if finding.code != "retry_loop" or scene is None or data.get("count", 0) >= 2 * data.get("limit", 0):
-        return False
+def _urge_of_a_short_loop(finding: Finding, scene: Scene) -> Urge:
+    """It is bad luck, unless its agent is known to be free of tool failures. Either way it pages if it doubles."""
     # Someone who is trying out a first run or two wants to hear of it. A new agent among others has yet to be known.
     if scene.runs.get("", 0.0) < _FEW_RUNS and sum(each.begun for each in scene.sources.values()) < _FEW_RUNS:
-        return False
+        return "unless_usual"
     agent = scene.agents.get(finding.agent or "")
-    if agent is None:
-        return True
     # One of the failures may be this run's own.
-    return agent.tool_runs < _ENOUGH_RUNS or agent.tool_failures - 1 >= _OFTEN_FAILING * agent.tool_runs
+    if agent is None or agent.tool_runs < _ENOUGH_RUNS or agent.tool_failures - 1 >= _OFTEN_FAILING * agent.tool_runs:
+        return "by_rate"
+    return "unless_it_passes"
 
 
 def _was_cut_by_a_deploy(stall: Finding, scene: Scene) -> bool:

@@ -100,33 +100,37 @@ class Rise(Struct, omit_defaults=True, gc=False):
 
     def estimate(self, measure: Measure) -> Estimate:
         """A chance bad run may have begun the CUSUM early, so every later onset is tried too."""
-        history, total = self.history(), Sums(0.0)
-        best = Estimate(-1.0, total, history)
-        for step in reversed(self.steps):
-            total.add(step)
-            total.at = step.at
-            evidence = measure.evidence(total.runs, total.seen, total.expected, total.variance, history)
-            if evidence > best.evidence:
-                best = Estimate(evidence, total.copy(), history)
-        if total.runs - best.sums.runs > _PRELUDE * history >= 1:
-            best = self._estimate_with_prelude(measure, total, history)
+        history, whole = self.history(), Sums(0.0)
+        best = self._best_onset(measure, history, whole, None)
+        if whole.runs - best.sums.runs > _PRELUDE * history >= 1:
+            best = self._best_onset(measure, history, Sums(0.0), whole)
         if measure.is_share and self.harm.total:
             # A run that was bad in three cells is one piece of evidence.
             return best._replace(evidence=best.evidence * min(1.0, self.harm.runs / self.harm.total))
+        if "tool" in measure.causes and self.harm.total:
+            # So is one whose host was slow for every tool that it called. A level allows for two already.
+            return best._replace(evidence=best.evidence * min(1.0, 2 * self.harm.runs / self.harm.total))
         return best
 
-    def _estimate_with_prelude(self, measure: Measure, whole: Sums, history: float) -> Estimate:
-        """What came before an onset shows the usual too, though it has been kept from a baseline that is short."""
-        best, total = Estimate(-1.0, whole, history), Sums(0.0)
+    def _best_onset(self, measure: Measure, history: float, total: Sums, whole: Sums | None) -> Estimate:
+        """Adds every step to `total`. Given the `whole`, what came before an onset counts as history too."""
+        best = Estimate(-1.0, total, history)
+        # Bad runs that began, and were counted, before the onset.
+        earlier = 0.0
         for step in reversed(self.steps):
             total.add(step)
-            known = history + whole.runs - total.runs
-            excess = (whole.seen - whole.expected) - (total.seen - total.expected)
-            expected = total.expected + total.runs * excess / known
-            evidence = measure.evidence(total.runs, total.seen, expected, total.variance, known)
+            runs, expected, known = total.runs, total.expected, history
+            if whole is not None:
+                known += whole.runs - runs
+                expected += runs * (whole.seen - whole.expected - total.seen + expected) / known
+            if measure.is_share and (earlier or step.seen > step.runs):
+                earlier = max(0.0, earlier + step.seen - step.runs)
+                if runs:
+                    runs, expected = runs + earlier, expected * (runs + earlier) / runs
+            evidence = measure.evidence(runs, total.seen, expected, total.variance, known)
             if evidence > best.evidence:
-                best = Estimate(evidence, total.copy(), known)
-                best.sums.at, best.sums.expected = step.at, expected
+                sums = Sums(step.at, runs, total.seen, expected, total.variance, total.calls, total.failed_calls)
+                best = Estimate(evidence, sums, known)
         return best
 
     def lately(self, since: float, runs: float) -> Sums:

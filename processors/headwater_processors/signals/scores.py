@@ -14,6 +14,7 @@ _RECOVERED = 8.0
 _LEAST_FALL = 0.1
 _LEAST_BEFORE, _LEAST_AFTER = 20, 5
 _LASTING = 60.0
+_MOSTLY = 0.6
 _MAX_GRADES = 500
 _KEPT_SECONDS = 14 * 86_400.0
 _UNUSED_SECONDS = 300.0
@@ -82,7 +83,7 @@ class Scores(Struct, gc=False):
                 # It is the nearer cause, so it wins a tie with the time at which it came.
                 if (evidence := _evidence(others, sum_of(own)) - _ENOUGH_AT_A_CHANGE) >= 0:
                     found.append((1.2 * evidence + 3.0, Fall(own[0].ran_at, version, others.mean)))
-        return max(found, key=lambda each: each[0])[1] if found else None
+        return self._of_new_version(max(found, key=lambda each: each[0])[1]) if found else None
 
     def fallen(self, fall: Fall) -> list[Grade]:
         return [grade for grade in self.grades if fall.holds(grade)]
@@ -111,6 +112,16 @@ class Scores(Struct, gc=False):
 
     def accept(self, fall: Fall) -> None:
         self.grades, self.fall = self.fallen(fall), None
+
+    def _of_new_version(self, fall: Fall) -> Fall:
+        """A bad score or two from just before a release can make a time fit better than the release does."""
+        fallen = self.fallen(fall)
+        version = fallen[-1].version
+        own = [grade for grade in self.grades if grade.version == version]
+        is_new = bool(version) and own[0].ran_at >= fall.onset
+        if is_new and sum_of(own).scores >= _MOSTLY * sum_of(fallen).scores:
+            return Fall(own[0].ran_at, version, fall.usual)
+        return fall
 
     def _make_room(self) -> None:
         """Join neighbours in the older half, the fewest scores first, and never across a version or an onset."""

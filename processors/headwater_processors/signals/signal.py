@@ -273,4 +273,5 @@ def _add_harm(measure: Measure, harm: Harm, what: str, counts: Counts, sums: Sum
             harm.add_bad_runs(counts, what, sums.seen, labels_of(counts.cell))
     elif sums.seen - sums.expected >= measure.least * sums.runs / 2:
         harm.add(sums.runs, labels_of(counts.cell))
+        harm.runs += max(0.0, sums.runs - 1) if counts.last_run in harm.example_runs else sums.runs
         harm.add_example(counts.last_run)

@@ -18,6 +18,8 @@ _LEAST_HISTORY_RUNS, _LEAST_HISTORY_SECONDS = 100, 600.0
 _LASTING, _LEAST_RUNS, _LEAST_USD = 180.0, 15, 0.25
 # It must add this much to the whole, or it is only that the others have gone home.
 _LEAST_GROWTH = 0.4
+# Set against more times the usual than this, a share that would still page would look like recovery.
+_MOST_RAISED = 4.5
 _HALF_LIFE = 86_400.0
 _RECOVERED, _RECOVERED_SECONDS = 7.0, 120.0
 
@@ -122,7 +124,9 @@ class Spenders(Struct, gc=False):
         for spend in rows:
             own += spend.usd
         usual = surge.usual_share if surge else min(0.98, max(_LEAST_SHARE, self.by_spender.get(who, 0.0) / self.usd))
-        raised = min(max(3 * usual, 0.25), (1 + usual) / 2)
+        # A large surge's end shows sooner when it is set against that surge.
+        reached = min(surge.share, _MOST_RAISED * usual) if surge and surge.is_reported else 0.0
+        raised = min(max(3 * usual, 0.25, reached), (1 + usual) / 2)
         step = (own * math.log(raised / usual) + (whole - own) * math.log((1 - raised) / (1 - usual))) / self._unit()
         if surge is None:
             if step <= 0 or usual > _MOST_SHARE or len(self.surges) >= MAX_SPENDERS:
