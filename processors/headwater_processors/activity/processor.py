@@ -57,7 +57,7 @@ class ActivityProcessor:
         moved_to = 0.0
         for event in items:
             kind, at, run_id = event.type, event.arrived, event.run_id
-            if at != moved_to or windows.rows > 250:
+            if at != moved_to or windows.is_full():
                 windows.move_to(at)
                 moved_to = at
             if kind in _IGNORED:

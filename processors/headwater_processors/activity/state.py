@@ -61,6 +61,8 @@ class Window(Struct, gc=False):
     counts: dict[Cell, Counts] = field(default_factory=dict)
     spend: dict[tuple[str, str, str], Spend] = field(default_factory=dict)
     grades: dict[tuple[str, str, str, str, float], Grade] = field(default_factory=dict)
+    # All of those, and the counts' examples.
+    rows: int = 0
 
 
 class Ran(Struct, gc=False):

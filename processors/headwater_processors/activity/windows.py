@@ -11,8 +11,9 @@ from headwater_schemas.activity import DURATION_BUCKETS, Activity, Cell, Counts,
 WINDOW_SECONDS: Final = 5.0
 # A window with a failure in it is sent sooner.
 HURRIED_SECONDS: Final = 1.0
-# Past this many rows, the windows are sent at once, which keeps a record small.
+# Past this many rows in one window, or in all, they are sent at once. That keeps a record small, and the state.
 MAX_ROWS: Final = 300
+MAX_ALL_ROWS: Final = 5000
 MAX_EXAMPLES: Final = 8
 MAX_WAYS_WRONG: Final = 16
 GRADE_SLOT: Final = 10.0
@@ -46,14 +47,18 @@ class Windows:
     def __init__(self, state: State) -> None:
         self._state = state
         self.outputs: list[Output] = []
-        self.rows = sum(len(each.counts) + len(each.spend) + len(each.grades) for each in state.windows.values())
+        self._rows = sum([each.rows for each in state.windows.values()])
+        self._most_rows = max([0, *(each.rows for each in state.windows.values())])
+
+    def is_full(self) -> bool:
+        return self._most_rows + len(self._state.touched) >= MAX_ROWS or self._rows >= MAX_ALL_ROWS
 
     def move_to(self, at: float) -> None:
         """What is added next happened at this time."""
         state = self._state
         if 0.0 < state.close_at < at:
             self.send(state.close_at)
-        elif self.rows + len(state.touched) >= MAX_ROWS:
+        elif self.is_full():
             self.send(at)
         if not state.close_at:
             state.close_at = math.ceil(at / WINDOW_SECONDS) * WINDOW_SECONDS
@@ -73,7 +78,8 @@ class Windows:
             activity.arrived, activity.counts = at, list(window.counts.values())
             activity.spend, activity.grades = list(window.spend.values()), list(window.grades.values())
             self.outputs.append(activity)
-        state.windows, state.touched, state.close_at, self.rows = {}, [], 0.0, 0
+        state.windows, state.touched, state.close_at = {}, [], 0.0
+        self._rows = self._most_rows = 0
 
     def window(self, project: str, environment: str, historic: bool) -> Window:
         key = project, environment, historic
@@ -88,11 +94,11 @@ class Windows:
         cell = Cell(
             kind, run.service, target[1], target[2], target[3], run.version, run.tenant if of_tenant else "", blamed
         )
-        rows = self.window(run.project, run.environment, run.historic).counts
-        counts = rows.get(cell)
+        window = self._window_of(run)
+        counts = window.counts.get(cell)
         if counts is None:
-            counts = rows[cell] = Counts(cell)
-            self.rows += 1
+            counts = window.counts[cell] = Counts(cell)
+            self._add_row(window)
         counts.last_run, counts.last_user = run.run_id, run.user_id
         return counts
 
@@ -109,17 +115,16 @@ class Windows:
             counts.examples = []
         if len(counts.examples) < MAX_EXAMPLES:
             counts.examples.append(Example(what, run.run_id, run.user_id, error, not targets))
-            self.rows += 1
+            self._add_row(self._window_of(run))
         targets.append(target)
         return True
 
     def add_spend(self, run: Run, usd: float) -> None:
-        rows = self.window(run.project, run.environment, run.historic).spend
-        key = run.service, run.tenant, run.user_id
-        spend = rows.get(key)
+        window, key = self._window_of(run), (run.service, run.tenant, run.user_id)
+        spend = window.spend.get(key)
         if spend is None:
-            spend = rows[key] = Spend(run.service, run.tenant, run.user_id)
-            self.rows += 1
+            spend = window.spend[key] = Spend(run.service, run.tenant, run.user_id)
+            self._add_row(window)
         spend.usd += usd
         spend.squares += usd * (2.0 * run.usd + usd)
         spend.last_run = run.run_id
@@ -128,19 +133,27 @@ class Windows:
         run.usd += usd
 
     def add_run_cost(self, run: Run) -> None:
-        activity = self.window(run.project, run.environment, run.historic).activity
+        activity = self._window_of(run).activity
         activity.run_usd += run.usd
         activity.run_usd_squares += run.usd * run.usd
 
     def add_grade(self, run: Run, name: str, score: float, ran_at: float) -> None:
-        rows = self.window(run.project, run.environment, run.historic).grades
+        window = self._window_of(run)
         key = name, run.service, run.agent, run.version, ran_at - ran_at % GRADE_SLOT
-        grade = rows.get(key)
+        grade = window.grades.get(key)
         if grade is None:
-            grade = rows[key] = Grade(name, run.service, run.agent, run.version, ran_at)
-            self.rows += 1
+            grade = window.grades[key] = Grade(name, run.service, run.agent, run.version, ran_at)
+            self._add_row(window)
         if score * grade.count <= grade.total:
             grade.worst_run = run.run_id
         grade.count += 1
         grade.total += score
         grade.squares += score * score
+
+    def _window_of(self, run: Run) -> Window:
+        return self.window(run.project, run.environment, run.historic)
+
+    def _add_row(self, window: Window) -> None:
+        window.rows += 1
+        self._rows += 1
+        self._most_rows = max(self._most_rows, window.rows)
