@@ -1,7 +1,11 @@
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.live_streams import EPOCH, Script, detect, episodes
 from headwater_processors.live import processor
+from headwater_processors.processor import Placement
+from headwater_schemas.event import Event
+from headwater_schemas.rules import parse_rules
 from headwater_schemas.status import AgentStatus
 
 
@@ -108,3 +112,21 @@ def test_a_cap_raises_a_finding_until_there_is_room(monkeypatch, cap, field):
         script.say("finish", **{field: name})
     [finding] = episodes(detect(script.events, after=2 * 86_400))
     assert (finding.code, finding.resolved_at is not None) == ("cap_reached", True)
+
+
+def test_a_busy_agent_forgets_finished_streams_soon_and_a_late_event_reopens_none():
+    events = [
+        each for run in range(300) for each in Script(run_id=f"r{run}").say("start").write(1).say("finish").events
+    ]
+    live = processor.LiveProcessor(Placement())
+    live.configure(parse_rules({}), EPOCH)
+    live.process(sorted(events, key=lambda each: each.arrived))
+    crowded = len(live.snapshot())
+    for second in range(1, 10):
+        live.tick(EPOCH + second)
+    assert len(live.snapshot()) < crowded / 3
+    late = Event(ts=EPOCH + 0.5, arrived=EPOCH + 10, agent="writer", run_id="r7", type="tokens", count=5)
+    live.process([late, replace(late, run_id="r8", type="start", ts=EPOCH + 10)])
+    for second in range(10, 13):
+        live.tick(EPOCH + second)
+    assert live.drain()[-1].open_streams == 1

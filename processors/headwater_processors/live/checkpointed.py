@@ -26,6 +26,8 @@ class LiveState(Struct):
     capped: list[tuple[str, str]] = field(default_factory=list)
     # A search for idle agents that freed none is not made again before this.
     evict_at: float = 0.0
+    # The same as `ended`, for finished streams that have been forgotten. Their names follow their run ids.
+    ended_streams: EndedRuns = field(default_factory=EndedRuns)
 
 
 class StallState(Struct):

@@ -25,6 +25,9 @@ AGENT_EXPIRY: Final = 86_400.0
 HOLD_SECONDS: Final = 1.0
 DISORDER_MEMORY: Final = 900.0
 MAX_HELD: Final = 100_000
+# An agent with more streams than this keeps a finished one only briefly, and then just the time of its end.
+CROWDED: Final = 64
+BRIEF_LINGER: Final = 3.0
 # Seconds between statuses, and the most statuses a second, past which that time grows with the number of agents.
 STREAMING_PACE, STREAMING_BUDGET = 1.0, 2000
 PLAIN_PACE, PLAIN_BUDGET = 5.0, 200
@@ -35,6 +38,11 @@ _OPERATIONS: Final = frozenset(
 )
 _FAILURES: Final = frozenset({"failed", "error"})
 _FOLLOWED: Final = STREAM_TYPES | {"run_end"}
+
+
+def _leaves_only_its_end(stream: LiveStream) -> bool:
+    """A running total or a history of trouble would still bear on its next request."""
+    return stream.state == "complete" and stream.total is None and not stream.changes
 
 
 class LiveProcessor:
@@ -164,7 +172,8 @@ class LiveProcessor:
             state.stream_timers.set(key, event.arrived + LINGER)
             if run_id:
                 state.members.setdefault(join_key(event.project, run_id), []).append(event.agent)
-                if ended := state.ended.get(event.project, run_id):
+                ended = state.ended.get(event.project, run_id)
+                if ended := ended or state.ended_streams.get(event.project, f"{run_id}\0{event.agent}"):
                     self._admit(agent, replace(event, type="run_end", ts=ended, total=None))
             self._admit(agent, event)
 
@@ -214,6 +223,8 @@ class LiveProcessor:
         if event.type == "run_end" and event.run_id and stream.state == "complete" and stream.ended_ts <= event.ts:
             # The run's end is remembered, and is all that a late event needs.
             state.stream_timers.set(stream.key, at + HOLD_SECONDS)
+        elif event.run_id and len(agent.streams) > CROWDED and _leaves_only_its_end(stream):
+            state.stream_timers.set(stream.key, at + BRIEF_LINGER)
         else:
             state.stream_timers.set(stream.key, at + (rules.expire_after if is_open(stream) else LINGER))
 
@@ -265,6 +276,8 @@ class LiveProcessor:
         del agent.streams[run_id]
         state.stream_count -= 1
         self._note_room("live_streams", state.stream_count, MAX_STREAMS, at)
+        if run_id and _leaves_only_its_end(stream):
+            state.ended_streams.add(project, f"{run_id}\0{name}", stream.ended_ts, at)
         if run_id:
             run = join_key(project, run_id)
             state.members[run].remove(name)
