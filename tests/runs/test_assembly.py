@@ -240,3 +240,18 @@ def test_a_run_of_100_000_steps_keeps_bounded_state():
     assert sizes[1] < 1.05 * sizes[0] < 1_500_000
     (summary,) = driver.finish().summaries
     assert (summary.turns, summary.truncated) == (100_000, True)
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "events", "code"),
+    [
+        ({}, [step(), step(), fail(), step(), fail(), step(), fail()], "retry_loop"),
+        ({}, [step(), step(), call(), step(), call(), step(), call()], "repeated_action"),
+        ({"max_cost_usd": 1}, [step(), step(), step(), event("llm_call", cost_usd=2.0)], "budget_exceeded"),
+    ],
+)
+def test_routine_events_may_wait_together_but_no_verdict_on_an_open_run_does(thresholds, events, code):
+    decisive = script(*events)[-1]
+    driver = Driver(**thresholds).send(script(*events, step(), step(), step(), step()))
+    assert code not in driver.codes
+    assert code in driver.until(decisive.arrived + 5).codes

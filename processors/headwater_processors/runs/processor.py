@@ -21,6 +21,7 @@ from headwater_processors.snapshots import pack_state, unpack_state
 from headwater_schemas.event import Event
 from headwater_schemas.record import Notice
 from headwater_schemas.rules import Rules, parse_rules
+from headwater_schemas.rules.runs import RunRules
 
 FORMAT: Final = 1
 MAX_OPEN_RUNS: Final = 250_000
@@ -36,8 +37,12 @@ _UNREAD: Final = frozenset({
     "event_id", "extra", "response_id", "prompt_hash", "prompt_text", "response_text", "args_text", "result_text",
     "payload_text",
 })  # fmt: skip
-_UNHURRIED: Final = frozenset({"start", "tokens", "tool_start", "tool_end", "finish"})
+_STREAMING: Final = frozenset({"start", "tokens", "tool_start", "tool_end", "finish"})
+_ROUTINE: Final = frozenset({"run_start", "llm_call", "step"})
+_MAY_LOOP: Final = frozenset({"tool_call", "handoff"})
 _UNHURRIED_SECONDS: Final = 5.0
+# A run with more events than this may be running away.
+_SMALL_RUN: Final = 50
 _TS: Final = attrgetter("ts")
 _ARRIVED: Final = attrgetter("arrived")
 
@@ -47,14 +52,22 @@ def _is_ending(run: Run) -> bool:
     return any(event.type == "run_end" for event in reversed(run.pending))
 
 
-def _next_to_judge(run: Run) -> float:
-    """The arrival that the run must next wake for. Tokens and the like decide nothing, so a few may wait together."""
+def _next_to_judge(run: Run, rules: RunRules) -> float:
+    """The arrival that the run must next wake for. Most events decide nothing, so a few may wait together."""
     pending = run.pending
     first = pending[0].arrived
     if run.causes:
         return first
+    has_budget = rules.max_cost_usd is not None or rules.max_steps is not None
+    is_watched = has_budget or run.goal or run.plan or run.deadline or run.approvals
+    is_plain = not is_watched and run.summary.events + len(pending) <= _SMALL_RUN
+    # Nobody can stop the loop of a run that is over.
+    is_over = is_plain and _is_ending(run)
     for event in pending:
-        if event.type not in _UNHURRIED or event.arrived > first + _UNHURRIED_SECONDS:
+        kind = event.type
+        is_routine = is_plain and (kind in _ROUTINE or (is_over and kind in _MAY_LOOP))
+        may_wait = kind in _STREAMING or (is_routine and event.status != "error" and event.impact != "high")
+        if not may_wait or event.arrived > first + _UNHURRIED_SECONDS:
             return min(event.arrived, first + _UNHURRIED_SECONDS)
     return pending[-1].arrived
 
@@ -249,10 +262,10 @@ class RunsProcessor:
         state, judge = self._state, self._judge
         judge.at = now
         due = waits.check_by_timer(run, horizon, judge) if run.watch_ts < math.inf else math.inf
+        rules = judge.rules(run)
         if run.pending:
-            due = min(due, _next_to_judge(run))
+            due = min(due, _next_to_judge(run, rules))
         else:
-            rules = judge.rules(run)
             quiet = rules.max_pause if approvals.is_paused(run) else rules.run_abandoned
             if run.last_arrived + quiet <= horizon:
                 judge.at = run.last_arrived + quiet
