@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct, field
 
-from headwater_processors.monitors.samples import Cells
+from headwater_processors.monitors.cells import Cells
 from headwater_processors.runs.archive import Generations
 
 

@@ -10,7 +10,8 @@ from headwater_processors.deadlines import Deadlines
 from headwater_processors.evictions import Evictions
 from headwater_processors.findings import FindingBook
 from headwater_processors.monitors.budgets import add_to_budget, period_of, review_budget
-from headwater_processors.monitors.samples import Cells, labels_of, value_of
+from headwater_processors.monitors.cells import Cells
+from headwater_processors.monitors.samples import add_value, labels_of, value_of
 from headwater_processors.monitors.series import Series
 from headwater_processors.monitors.windows import add_to_window, review_window, window_start
 from headwater_processors.processor import Output, Placement
@@ -92,7 +93,7 @@ class MonitorProcessor:
         cells = Cells()
         for monitor in self._of_runs:
             if matches(monitor.project, run.project) and (value := value_of(monitor, run)) is not None:
-                cells.add(monitor, run.project, labels_of(monitor, run), at, value, run.run_id)
+                add_value(cells, monitor, run.project, labels_of(monitor, run), at, value, run.run_id)
         for tally in cells.take(run.arrived):
             self._add(tally)
 

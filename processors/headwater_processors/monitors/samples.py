@@ -2,19 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 
-from msgspec import Struct, field
-
+from headwater_processors.monitors.cells import Cells, Filling
 from headwater_schemas.event import Event
 from headwater_schemas.flags import flags_of
 from headwater_schemas.rules.monitors import Counted, Filter, Monitor
 from headwater_schemas.rules.section import matches
 from headwater_schemas.run import RunSummary
-from headwater_schemas.tally import Cell, Sums, Tally
-
-_CELLS_A_RECORD = 100
+from headwater_schemas.tally import Cell, Sums
 
 # The values of each label. Most have one, a list such as `flag` has any number, and an absent one has none.
 Labels = dict[str, Sequence[str]]
@@ -34,7 +31,10 @@ def value_of(rule: Counted, item: Event | RunSummary) -> float | None:
 
 
 def labels_of(rule: Counted, item: Event | RunSummary) -> Labels:
-    return {name: label_of(item, name) for name in (*rule.by, *(name for name, _ in rule.where))}
+    labels = {name: label_of(item, name) for name in rule.by}
+    for name, _ in rule.where:
+        labels[name] = label_of(item, name)
+    return labels
 
 
 def label_of(item: Event | RunSummary, name: str) -> Sequence[str]:
@@ -52,41 +52,22 @@ def passes(wanted: Filter, labels: Labels) -> bool:
     )
 
 
-class _Filling(Struct, array_like=True, gc=False):
-    project: str
-    cell: Cell
-    bins: dict[float, int]
-
-
-class Cells(Struct):
-    """Values that are being added up."""
-
-    filling: dict[str, _Filling] = field(default_factory=dict)
-
-    def add(self, rule: Counted, project: str, labels: Labels, at: float, value: float, run_id: str | None) -> None:
-        """What lacks a label that the rule is split by belongs to no group, and is left out."""
-        if not passes(rule.where, labels):
-            return
-        start = at // rule.step * rule.step
-        for group in product(*(labels[name] for name in rule.by)):
-            key = repr((rule.key, project, start, group))
-            filling = self.filling.get(key)
-            if filling is None:
-                filling = self.filling[key] = _Filling(project, Cell(rule.key, group, start, Sums()), {})
-            merge(filling.cell.sums, Sums(1, value, value, value, [], (run_id, run_id)))
-            if isinstance(rule, Monitor) and rule.percentile is not None:
-                rounded = _rounded(value, rule)
-                filling.bins[rounded] = filling.bins.get(rounded, 0) + 1
-
-    def take(self, arrived: float) -> Iterator[Tally]:
-        by_project: dict[str, list[Cell]] = {}
-        for filling in self.filling.values():
-            filling.cell.sums.bins = list(filling.bins.items())
-            by_project.setdefault(filling.project, []).append(filling.cell)
-        self.filling = {}
-        for project, cells in by_project.items():
-            for first in range(0, len(cells), _CELLS_A_RECORD):
-                yield Tally(project=project, arrived=arrived, cells=cells[first : first + _CELLS_A_RECORD])
+def add_value(
+    cells: Cells, rule: Counted, project: str, labels: Labels, at: float, value: float, run_id: str | None
+) -> None:
+    """What lacks a label that the rule is split by belongs to no group, and is left out."""
+    if rule.where and not passes(rule.where, labels):
+        return
+    start = at // rule.step * rule.step
+    for group in product(*[labels[name] for name in rule.by]):
+        key = f"{rule.key}\0{project}\0{round(start * 1000)}\0{group!r}"
+        filling = cells.filling.get(key)
+        if filling is None:
+            filling = cells.filling[key] = Filling(project, Cell(rule.key, group, start, Sums()), {})
+        merge(filling.cell.sums, Sums(1, value, value, value, [], (run_id, run_id)))
+        if isinstance(rule, Monitor) and rule.percentile is not None:
+            rounded = _rounded(value, rule)
+            filling.bins[rounded] = filling.bins.get(rounded, 0) + 1
 
 
 def merge(sums: Sums, more: Sums) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from headwater_processors.monitors.checkpointed import LabelledRun, TallyState, Waiting
-from headwater_processors.monitors.samples import Labels, labels_of, value_of
+from headwater_processors.monitors.samples import Labels, add_value, labels_of, value_of
 from headwater_processors.processor import Output, Placement, Reads
 from headwater_processors.runs.archive import Generations
 from headwater_processors.snapshots import pack_state, unpack_state
@@ -56,7 +56,8 @@ class TallyProcessor:
         for event in items:
             run = self._run_of(event) if event.run_id and self._run_labels else None
             for rule in self._by_type.get(event.type, ()):
-                if matches(rule.project, event.project) and (value := value_of(rule, event)) is not None:
+                is_its = rule.project == "*" or matches(rule.project, event.project)
+                if is_its and (value := value_of(rule, event)) is not None:
                     self._count(rule, event, run, min(event.ts, event.arrived), value, labels_of(rule, event))
             if state.flush_at == math.inf and state.cells.filling:
                 state.flush_at = event.arrived + FLUSH_SECONDS
@@ -86,7 +87,7 @@ class TallyProcessor:
         if run:
             labels |= {name: (known,) for name, known in run.labels.items() if name in labels and not labels[name]}
         if run is None or all(labels[name] for name in rule.run_labels):
-            self._state.cells.add(rule, event.project, labels, at, value, event.run_id)
+            add_value(self._state.cells, rule, event.project, labels, at, value, event.run_id)
         else:
             run.waiting.append(Waiting(rule.key, at, value, {name: list(each) for name, each in labels.items()}))
             self._state.runs.size += 1
