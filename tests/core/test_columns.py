@@ -190,3 +190,14 @@ def test_repeats_are_told_as_by_a_set_across_growth_and_restarts(batches):
         assert [int(each.event_id) for each in repeats.first_seen(events)] == fresh
         seen |= dict.fromkeys(fresh)
         repeats = Repeats(repeats.state())
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_what_waits_for_the_next_tick_is_sent_before_a_checkpoint(compact):
+    events = [orjson.dumps(each) for each in simulate("steady", 0, 12).events]
+    now, steps = time.time() // 1, [0.2] * 40
+    sent = [InMemory(RULES, now, compact, restart).take(events).wait(*steps).records for restart in (False, True)]
+    stamps = [[each for envelope, _ in records[BY_PROJECT] for each in envelope.stamps] for records in sent]
+    plain, restarted = (sorted((source, stamp) for source, given in each for stamp in given) for each in stamps)
+    assert plain == restarted
+    assert len(plain) >= 12

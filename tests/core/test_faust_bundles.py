@@ -15,3 +15,9 @@ def test_every_record_comes_out_once_and_in_order(count, bundles):
     assert len(carriers) == bundles
     assert [record for carrier in carriers for record in unbundled(carrier)] == records
     assert [each for record in records for each in unbundled(record)] == records
+
+
+def test_a_large_record_ends_its_bundle():
+    sizes = (10, 500_000, 500_000, 0, 10)
+    records = [ConsumerRecord("t", 0, at, 0, 0, None, bytes(size), None, 0, 0, ()) for at, size in enumerate(sizes)]
+    assert [len(unbundled(carrier)) for carrier in bundled(records)] == [2, 1, 2]

@@ -33,7 +33,7 @@ _ALERT = b'"severity":"alert"'
 
 class Sink:
     def __init__(self, config: KafkaConfig, topics: dict[str, Topic], store: Store, group: str) -> None:
-        self._consumer = group_consumer(config, group)
+        self._consumer = group_consumer(config, group, fetch_wait_max_ms=100)
         self._writer = Writer(store)
         self._names = {topics[name].name: name for name in (BY_RUN, FINDINGS, RESULTS, REJECTED)}
         self._bookmarks = Bookmarks(self._consumer, {topics[name]: f"sink-{name}" for name in self._names.values()})

@@ -14,7 +14,8 @@ from headwater_pipeline.alerts.destinations import Destinations
 from headwater_pipeline.alerts.heartbeat import Heartbeat
 from headwater_pipeline.engine.stage import HEALTHY_CLOCK_DELAY
 from headwater_pipeline.kafka.broker.config import KafkaConfig
-from headwater_pipeline.kafka.broker.topics import BY_AGENT, FINDINGS, Topic
+from headwater_pipeline.kafka.broker.topics import BY_AGENT, STAGE_INPUTS, Topic
+from headwater_pipeline.kafka.huge_pages import keep_huge_pages
 from headwater_pipeline.kafka.intake.consumer import Intake
 from headwater_pipeline.kafka.stages.faust.agents import FaustStages
 from headwater_pipeline.kafka.stages.faust.app import create_app, shorten_fetches
@@ -71,6 +72,7 @@ class Worker:
             self._intake = Intake(self._config, self._topics, self._rules)
             intake = self._start_thread("intake", self._intake.run)
             self._start_thread("prober", self._intake.prober.run)
+            self._start_thread("huge-pages", keep_huge_pages)
             parts = (self._run_faust(), self._watch(), self._beat(), self._time_standstills())
             tasks = [asyncio.create_task(part) for part in parts]
             for task in tasks:
@@ -103,7 +105,7 @@ class Worker:
         self._app.finalize()
         deliver_repeats(self._app)
         shorten_fetches(self._app)
-        bundle_records(self._app, self._topics[FINDINGS].name)
+        bundle_records(self._app, {self._topics[name].name for name in STAGE_INPUTS.values()})
         await self._app.start()
         while not (self._app.should_stop or self._app.crashed):
             await asyncio.sleep(_WATCH_SECONDS)

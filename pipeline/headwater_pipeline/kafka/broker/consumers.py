@@ -27,6 +27,8 @@ def group_consumer(config: KafkaConfig, group: str, **overrides: object) -> Cons
             session_timeout_ms=SESSION_SECONDS * 1000,
             heartbeat_interval_ms=1000,
             fetch_queue_backoff_ms=50,
+            # Up to `fetch_wait_max_ms`, the broker gathers this much for one answer.
+            fetch_min_bytes=256 * 1024,
             queued_max_messages_kbytes=16 * 1024,
             **overrides,
         )

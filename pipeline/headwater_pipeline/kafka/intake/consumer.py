@@ -44,7 +44,7 @@ class Intake:
         self._rules = rules
         self._outbox = Outbox(config)
         self._regrouper = Regrouper(self._outbox, topics, Admission(rules.rules), chosen_format())
-        self._consumer = group_consumer(config, "intake", enable_partition_eof=True, fetch_wait_max_ms=100)
+        self._consumer = group_consumer(config, "intake", enable_partition_eof=True, fetch_wait_max_ms=50)
         self._short_names = {topics[name].name: name for name in (EVENTS, SPANS)}
         self._partitions = {topics[name].name: topics[name].partitions for name in (EVENTS, SPANS)}
         self._bookmarks = Bookmarks(self._consumer, {topics[name]: stage for name, stage in _STAGE_NAMES.items()})

@@ -29,6 +29,7 @@ class Regrouper:
         self.admission = admission
         # How many events have been taken since the last tick.
         self.unticked = 0
+        self._has_spans, self._spans_ticked_at = False, 0
         self._router = form.event_router(outbox, topics)
         self._by_trace = [Batch(outbox, topics[BY_TRACE].name, each) for each in range(topics[BY_TRACE].partitions)]
 
@@ -45,9 +46,17 @@ class Regrouper:
         if topic == EVENTS:
             self._router.send(clocks, sources)
             self.unticked = 0
-        else:
+        elif self._spans_need(clocks):
             for batch in self._by_trace:
                 batch.send(clocks, sources)
+
+    def _spans_need(self, clocks: dict[int, float]) -> bool:
+        """Many send no spans at all, and then one tick a second will do."""
+        clock = max(clocks.values(), default=0.0)
+        if clocks and not self._has_spans and int(clock) == self._spans_ticked_at:
+            return False
+        self._spans_ticked_at = int(clock)
+        return True
 
     def _take_events(self, source: str, partition: int, messages: list[Message], now: float) -> None:
         accepted = place = 0
@@ -81,6 +90,7 @@ class Regrouper:
         return len(events)
 
     def _take_spans(self, source: str, messages: list[Message], now: float) -> None:
+        self._has_spans = True
         for message in messages:
             spans, bad = decode_spans(message.value() or b"")
             arrived = _arrival(message.timestamp()[1], now)

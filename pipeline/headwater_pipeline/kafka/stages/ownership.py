@@ -103,7 +103,7 @@ class Owned:
         behind = self.clock_delay(now) > _BEHIND_SECONDS and not isinstance(self.wiring.work, Notifying)
         if self._pace.due(now, self._changed, behind) or self._deliveries() != self._notified:
             await self.checkpoint()
-        if self.lag() and time.monotonic() - self._moved_at > 2 * _SEEK_AGAIN_SECONDS:
+        if time.monotonic() - self._moved_at > 2 * _SEEK_AGAIN_SECONDS and self.lag():
             await self._seek()
 
     async def checkpoint(self) -> None:

@@ -170,5 +170,6 @@ class Partition:
         return outputs
 
     def checkpoint(self) -> bytes:
+        self._publisher.flush()
         stamp = self._publisher.last_stamp
         return pack_checkpoint(msgspec.structs.replace(self.progress, last_stamp=stamp, work=self.work.snapshot()))

@@ -36,10 +36,13 @@ class Publisher:
         self.last_stamp = 0
         self._unticked = 0
         self._for_stages: dict[tuple[str, int], list[bytes]] = defaultdict(list)
+        # Stamped, and waiting for `flush`.
+        self._stamped: dict[tuple[str, int], tuple[list[bytes], list[int]]] = defaultdict(lambda: ([], []))
         self._blocks = form.table_blocks()
         self._blocks_by_class: dict[type, Blocks | None] = {}
         # What the blocks hold, in case one turns out too large.
         self._in_blocks: list[Any] = []
+        self._rows: list[Record] = []
         self._is_holding = False
 
     def encode(self, outputs: Sequence[Output]) -> list[Output]:
@@ -60,6 +63,7 @@ class Publisher:
         return others
 
     def publish(self, outputs: Sequence[Output], offset: int) -> None:
+        """Findings go at once. A stage that ticks others keeps the rest for that tick, before which none is read."""
         if not (outputs or self._is_holding):
             return
         others, self._is_holding = self.encode(outputs), False
@@ -69,21 +73,36 @@ class Publisher:
             if isinstance(output, Finding):
                 owner = self._owner(NOTIFIER, output)
                 line = fitted(output, _PLAIN.encode, self._topics[NOTIFIER.topic].room)
-                self._send(NOTIFIER.topic, owner, [line], _PLAIN, output.project.encode())
+                self._send(NOTIFIER.topic, owner, [line], self._stamps(1), _PLAIN, output.project.encode())
             self._queue_for_stages(output)
-        for (topic, owner), items in self._for_stages.items():
+        for place, items in self._for_stages.items():
             self._unticked += len(items)
-            self._send(topic, owner, items, self._format)
+            waiting, stamps = self._stamped[place]
+            waiting += items
+            stamps += self._stamps(len(items))
         self._for_stages.clear()
         events = [fitted(each, encode_event, MAX_EVENT_BYTES) for each in others if isinstance(each, Event)]
-        self._send(EVENTS, self._partition % self._topics[EVENTS].partitions, events, _PLAIN, FROM_TRACES)
-        self._store([each for each in others if isinstance(each, Record)])
+        spread = self._partition % self._topics[EVENTS].partitions
+        self._send(EVENTS, spread, events, self._stamps(len(events)), _PLAIN, FROM_TRACES)
+        self._rows += [each for each in others if isinstance(each, Record)]
+        if not self._followers:
+            self.flush()
+
+    def flush(self) -> None:
+        """Send all that has been published. It must come before a checkpoint."""
+        for (topic, owner), (items, stamps) in self._stamped.items():
+            self._send(topic, owner, items, stamps, self._format)
+        self._stamped.clear()
+        if self._rows or self._in_blocks:
+            rows, self._rows = self._rows, []
+            self._store(rows)
 
     def pass_on(self, before: float, clock: float) -> None:
         """Tick the stages that follow this one: once a second, since ticks are not free, or when many items wait."""
         if int(clock) == int(before) and self._unticked < _ITEMS_A_TICK:
             return
         self._unticked = 0
+        self.flush()
         for follower in self._followers:
             topic = self._topics[follower.topic]
             if follower.key is self._spec.key is by_project:
@@ -126,11 +145,21 @@ class Publisher:
         self._in_blocks.clear()
         send_records(self._outbox, self._topics, records, self._partition)
 
+    def _stamps(self, count: int) -> list[int]:
+        self.last_stamp += count
+        return list(range(self.last_stamp - count + 1, self.last_stamp + 1))
+
     def _send(
-        self, topic: str, partition: int, items: list[bytes], form: RecordFormat, key: bytes | None = None
+        self,
+        topic: str,
+        partition: int,
+        items: list[bytes],
+        stamps: list[int],
+        form: RecordFormat,
+        key: bytes | None = None,
     ) -> None:
+        start = 0
         for value, count in form.join(items):
-            first = self.last_stamp + 1
-            self.last_stamp += count
-            envelope = Envelope(VERSION, [(self._source, list(range(first, first + count)))], format=form.name)
+            envelope = Envelope(VERSION, [(self._source, stamps[start : start + count])], format=form.name)
+            start += count
             self._outbox.send(self._topics[topic].name, partition, value, key=key, headers=envelope.headers())

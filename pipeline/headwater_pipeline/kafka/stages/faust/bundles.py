@@ -1,13 +1,14 @@
-"""Pass many small records through Faust as one. It starts four tasks for each, which a storm of findings would feel."""
+"""Pass many small records through Faust as one. It starts four tasks for each, which costs more than most records."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
 import faust
 from aiokafka import ConsumerRecord
 
-# Nothing else runs while a bundle is applied.
-_BUNDLE_RECORDS = 128
+# Nothing else runs while a bundle is applied, so a large record goes alone.
+_BUNDLE_RECORDS, _BUNDLE_BYTES = 128, 128 * 1024
 
 
 class Bundle(bytes):
@@ -16,24 +17,26 @@ class Bundle(bytes):
     records: list[ConsumerRecord]
 
 
-def bundle_records(app: faust.App, topic: str) -> None:
+def bundle_records(app: faust.App, topics: Container[str]) -> None:
     """Call this before Faust starts."""
     consumer: Any = app.consumer
     fetch = consumer._getmany
 
     async def fetch_bundled(*args: Any, **options: Any) -> dict[Any, list[ConsumerRecord]]:
         fetched = await fetch(*args, **options)
-        return {place: bundled(records) if place.topic == topic else records for place, records in fetched.items()}
+        return {place: bundled(records) if place.topic in topics else records for place, records in fetched.items()}
 
     consumer._getmany = fetch_bundled
 
 
 def bundled(records: list[ConsumerRecord]) -> list[ConsumerRecord]:
-    carriers = []
-    for start in range(0, len(records), _BUNDLE_RECORDS):
-        bundle = Bundle()
-        bundle.records = records[start : start + _BUNDLE_RECORDS]
-        carriers.append(replace(bundle.records[-1], value=bundle))
+    carriers, start, size = [], 0, 0
+    for end, record in enumerate(records, 1):
+        size += len(record.value or b"")
+        if end == len(records) or end - start == _BUNDLE_RECORDS or size >= _BUNDLE_BYTES:
+            bundle = Bundle()
+            bundle.records, start, size = records[start:end], end, 0
+            carriers.append(replace(record, value=bundle))
     return carriers
 
 
