@@ -1,5 +1,6 @@
 """The pipeline under a load, and what it spends on it."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -39,16 +40,26 @@ def producer_for(kafka: str) -> Producer:
     return Producer({"bootstrap.servers": kafka, "queue.buffering.max.messages": 0, "compression.type": "lz4"})
 
 
-def produce(kafka: str, topic: str, load: Load, start: float = 0.0, beside: Callable[[Producer], object] = id) -> None:
-    """With no key. A timed load goes at its times after `start`, and `beside` is called a hundred times a second."""
+def produce(
+    kafka: str,
+    topic: str,
+    load: Load,
+    start: float = 0.0,
+    beside: Callable[[Producer], object] = id,
+    is_keyed: bool = False,
+) -> None:
+    """A timed load goes at its times after `start`, and `beside` is called a hundred times a second.
+
+    Quix keeps state only for records with a key. The SDK's have none.
+    """
     producer, next_look = producer_for(kafka), load.times[0] if load.times else 0.0
-    for record, at in zip(load.records, load.times or [None] * len(load.records), strict=True):
+    for index, (record, at) in enumerate(zip(load.records, load.times or [None] * len(load.records), strict=True)):
         while at is not None and at >= next_look:
             next_look += _SEND_SECONDS
             time.sleep(max(0.0, start + next_look - time.time()))
             beside(producer)
             producer.poll(0)
-        producer.produce(topic, record)
+        producer.produce(topic, record, key=str(index // 1000 % 16) if is_keyed else None)
     producer.flush()
 
 
@@ -59,6 +70,9 @@ class Pipeline:
         self.cluster, self.topic = cluster, f"{cluster.prefix}.events"
         cluster.serve()
         self.worker = cluster.ready_worker(*worker_flags)
+        assert "plain Python" not in self.worker.output() or os.environ.get("HEADWATER_COMPILED") == "0", (
+            "the worker is not compiled: run `make install`, or set HEADWATER_COMPILED=0 to measure it so"
+        )
         self.processes = {"worker": psutil.Process(self.worker.pid)}
         self.processes["serve"] = psutil.Process(cluster.api.process.pid)
         self._marks = 0

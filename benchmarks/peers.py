@@ -14,10 +14,11 @@ import orjson
 
 class Meter:
     def __init__(self, count: int) -> None:
-        self.count, self.left, self.began = count, count, 0.0
+        self.left, self.began = count, 0.0
 
     def passed(self, records: int = 1) -> None:
-        if self.left == self.count:
+        if not self.began:
+            print("begun", flush=True)
             self.began = time.process_time()
         self.left -= records
         if self.left <= 0:

@@ -15,6 +15,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks import traffic
-from benchmarks.load import PARTITIONS, Pipeline, pipeline, produce, producer_for
+from benchmarks.load import PARTITIONS, Pipeline, pipeline, produce
 from benchmarks.traffic import Load
 from tests.support.kafka import kafka_server
 from tests.support.monitoring import Receiver
@@ -36,11 +37,13 @@ WARM_UP_SECONDS = 70
 _MAKING_SECONDS = 12e-6
 # A chat webhook gets a message every two seconds at most, and no probe should wait for that.
 _PROBE_SECONDS = 3
+_PEER_SECONDS = 20
 
 
 class Round(NamedTuple):
     # CPU seconds an event.
     floor: float
+    backlog_floor: float
     spent: dict[str, float]
     rate: float
     standstill: float
@@ -58,20 +61,36 @@ def say(text: str) -> None:
 class Peers:
     """The floor and Quix Streams, on the same events, one a record."""
 
-    def __init__(self, kafka: str, records: list[bytes]) -> None:
-        self._kafka, self._topic, self._count = kafka, f"peers-{secrets.token_hex(4)}", len(records)
-        admin, producer = AdminClient({"bootstrap.servers": kafka}), producer_for(kafka)
-        admin.create_topics([NewTopic(self._topic, PARTITIONS)])[self._topic].result()
-        for index, record in enumerate(records):
-            # Quix keeps state only for records with a key.
-            producer.produce(self._topic, record, key=str(index // 1000 % 16))
-        producer.flush()
+    def __init__(self, kafka: str, sample: Load) -> None:
+        self._kafka, self._sample, self._admin = kafka, sample, AdminClient({"bootstrap.servers": kafka})
+        self._backlog = self._new_topic()
+        produce(kafka, self._backlog, sample._replace(times=None), is_keyed=True)
 
-    def cost(self, name: str, python: str = sys.executable) -> float:
+    def on_backlog(self, name: str, python: str = sys.executable) -> float:
+        """CPU seconds an event, when all are there before it starts."""
+        with self._start(name, python, self._backlog, self._sample.events) as peer:
+            return float(peer.communicate(timeout=900)[0].split()[-1]) / self._sample.events
+
+    def at_pace(self, name: str, rate: float, python: str = sys.executable) -> float:
+        """The same, when they come at that rate while it runs."""
+        topic, load = self._new_topic(), traffic.captured(rate, _PEER_SECONDS, time.time())
+        # Its meter starts with these, which show that it has joined its group.
+        first = Load(load.records[:PARTITIONS], None, PARTITIONS, 0)
+        produce(self._kafka, topic, first, is_keyed=True)
+        with self._start(name, python, topic, first.events + load.events) as peer:
+            assert peer.stdout.readline() == "begun\n"
+            produce(self._kafka, topic, load, time.time(), is_keyed=name == "quix")
+            return float(peer.communicate(timeout=900)[0].split()[-1]) / load.events
+
+    def _new_topic(self) -> str:
+        topic = f"peers-{secrets.token_hex(4)}"
+        self._admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
+        return topic
+
+    def _start(self, name: str, python: str, topic: str, count: int) -> subprocess.Popen:
         program = [python, str(Path(__file__).with_name("peers.py")), name]
-        command = [*program, self._kafka, self._topic, str(self._count), str(PARTITIONS)]
-        done = subprocess.run(command, capture_output=True, check=True, timeout=900)
-        return float(done.stdout.split()[-1]) / self._count
+        command = [*program, self._kafka, topic, str(count), str(PARTITIONS)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
 
 
 def timed_load(rate: float, seconds: float, projects: int = 4) -> tuple[Load, float]:
@@ -99,28 +118,43 @@ def burst(ours: Pipeline, load: Load) -> tuple[Counter, int, float]:
     return spent, load.events, wall
 
 
-def compare(kafka: str, name: str, sample: Load, run: Callable[[Pipeline], tuple], args: argparse.Namespace) -> float:
-    """Each round is a new pipeline, with the floor measured on both sides of it. Returns the rate."""
-    peers, rounds = Peers(kafka, sample.records), []
+def compare(
+    kafka: str, name: str, sample: Load, run: Callable[[Pipeline], tuple], args: argparse.Namespace, pace: float = 0
+) -> float:
+    """Each round is a new pipeline, with the floor measured on both sides of it. Returns the rate.
+
+    A load with a `pace` has two floors: a bare consumer that is sent it at that pace too, and one that reads a backlog.
+    """
+    peers, rounds = Peers(kafka, sample), []
+
+    def floors() -> tuple[float, float]:
+        backlog = statistics.mean(peers.on_backlog("floor") for _ in range(2))
+        return peers.at_pace("floor", pace) if pace else backlog, backlog
+
+    after = floors()
     for _ in range(args.rounds):
-        floors = [peers.cost("floor"), peers.cost("floor")]
         with pipeline(kafka) as ours:
             spent, events, wall = run(ours)
             standstill = ours.longest_standstill()
         each = {process: seconds / events for process, seconds in spent.items()}
-        floor = statistics.median([*floors, peers.cost("floor")])
-        rounds.append(Round(floor, each, events / wall, standstill, sample.events / sample.runs))
+        before, after = after, floors()
+        floor, backlog_floor = map(statistics.mean, zip(before, after, strict=True))
+        rounds.append(Round(floor, backlog_floor, each, events / wall, standstill, sample.events / sample.runs))
     rounds.sort(key=lambda each: each.ratio)
     middle = rounds[len(rounds) // 2]
-    rows = {"the floor": middle.floor, "Headwater": sum(middle.spent.values())}
+    rows = {"the floor": middle.floor} | ({"the floor on a backlog": middle.backlog_floor} if pace else {})
+    rows["Headwater"] = sum(middle.spent.values())
     rows |= {f"  {process}": seconds for process, seconds in middle.spent.items()}
     if args.quix:
-        rows["Quix Streams, one counter"] = peers.cost("quix", args.quix)
+        quix = peers.at_pace("quix", pace, args.quix) if pace else peers.on_backlog("quix", args.quix)
+        rows["Quix Streams, one counter"] = quix
     size = sum(map(len, sample.records)) / sample.events
     say(f"{name}: events of {size:.0f} bytes, {middle.rate:,.0f} a second")
     say(f"times the floor in each round: {', '.join(f'{each.ratio:.1f}' for each in rounds)}. The middle one:")
     for row, seconds in rows.items():
         say(f"{row:28}{seconds * 1e6:8.1f} CPU µs an event{seconds / middle.floor:8.1f} times the floor")
+    if pace:
+        say(f"Headwater costs {rows['Headwater'] / middle.backlog_floor:.1f} times the floor on a backlog")
     say(f"{rows['Headwater'] * middle.events_a_run * 1e3:.2f} CPU ms a run")
     say(
         f"longest standstill of the worker's event loop in any round: {max(each.standstill for each in rounds):.2f} s\n"
@@ -176,11 +210,10 @@ def main() -> None:
     # The processes' logs are printed when they stop, and are of no interest here.
     with TemporaryDirectory() as directory, kafka_server(directory) as kafka, contextlib.redirect_stdout(io.StringIO()):
         sample = traffic.captured(8000, 50, time.time())
-        for name, shape in {"steady": (4, False), "batches": (4, True), "one-project": (1, False)}.items():
+        for name, projects, is_batched in (("steady", 4, False), ("batches", 4, True), ("one-project", 1, False)):
             if name in parts:
-                compare(
-                    kafka, name, sample, lambda ours, shape=shape: steady(ours, args.rate, args.seconds, *shape), args
-                )
+                run = partial(steady, rate=args.rate, seconds=args.seconds, projects=projects, is_batched=is_batched)
+                compare(kafka, name, sample, run, args, args.rate)
         if "burst" in parts:
             load = traffic.overlapping_burst(args.runs)
             compare(kafka, "burst", load, lambda ours: burst(ours, load), args)

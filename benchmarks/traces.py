@@ -4,13 +4,18 @@ The spans are the captures' own, with new ids, arriving at a steady rate. The st
 decodes each span and encodes each event, and beside the OTLP route, which reads each span first.
 """
 
-import gc
 import time
 from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
 
+from headwater_pipeline.compiled import use_compiled
+
+if __name__ == "__main__":
+    use_compiled()
+
+from headwater_pipeline.cli.daemon import prepare_daemon
 from headwater_pipeline.engine.stage import TICK_SECONDS, Stage
 from headwater_pipeline.engine.topology import TRACES
 from headwater_pipeline.ingest.otlp import parse_request
@@ -69,7 +74,7 @@ def route_cost(name: str) -> float:
 
 
 def main() -> None:
-    gc.set_threshold(50_000, 20, 100)
+    prepare_daemon()
     for name in CAPTURES:
         alone, whole = stage_cost(name)
         print(
