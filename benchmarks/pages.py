@@ -108,6 +108,7 @@ def seed(store: Store) -> dict[str, str]:
         "cost, last hour": "/costs?range=1h",
         "cost, by tenant": "/costs?by=tenant",
         "cost, by user": "/costs?by=user_id",
+        "cost, by conversation": "/costs?by=session_id",
         "cost, of one user": "/costs?user_id=user-100",
         "agent": "/agent?name=researcher",
         "live": "/live",
@@ -180,9 +181,9 @@ def main() -> int:
         store.command("INSERT INTO events_stored SELECT * FROM history")
         grow(store, args.times)
         large = measure(store, pages, args.repeats, args.times)
-    print(f"{'page':24}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
+    print(f"{'page':28}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
     for name in small:
-        print(f"{name:24}{small[name]:10.0f}{large[name]:10.0f}{large[name] / small[name]:7.1f}")
+        print(f"{name:28}{small[name]:10.0f}{large[name]:10.0f}{large[name] / small[name]:7.1f}")
     slow = [name for name in small if name != "totals" and large[name] > LIMIT * small[name]]
     if slow:
         print(f"Over {LIMIT:g} times: {'; '.join(slow)}")

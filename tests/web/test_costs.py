@@ -83,6 +83,12 @@ def test_rows_past_the_limit_are_summed_and_a_label_narrows_the_calls(client):
     assert [row["name"] for row in client.get("/api/costs?tenant=acme").json()["rows"]] == ["small"]
 
 
+def test_many_steps_crowd_out_neither_each_other_nor_the_rows(client, monkeypatch):
+    whole = client.get("/api/costs?range=6h&limit=1").json()
+    monkeypatch.setattr("headwater_pipeline.queries.costs._USUAL_STEPS", 1)
+    assert (len(whole["steps"]) >= 3, client.get("/api/costs?range=6h&limit=1").json()) == (True, whole)
+
+
 def test_a_mistake_is_named(client):
     for query, status, cause in (
         ("by=colour", 400, "tenant"),

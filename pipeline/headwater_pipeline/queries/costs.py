@@ -22,6 +22,7 @@ _FIGURES = {
     "refused_llm_calls": "sumIf(free, is_now)",
     "previous_cost_usd": "sumIf(spent, NOT is_now)",
 }
+_USUAL_STEPS = 500
 _START = "fromUnixTimestamp64Micro({start:Int64}, 'UTC')"
 _SHORT_NAMES = {"user": "user_id", "session": "session_id", "conversation": "session_id"}
 
@@ -50,13 +51,14 @@ def get_costs(
     figures = ", ".join(f"{expression} AS _{name}" for name, expression in _FIGURES.items())
     with cost_rollup.up_to_date(store) as is_rolled_up:
         calls = _from_rollup(names, [start, since]) if is_rolled_up else _from_events(names, "project" in only)
-        found = store.query(
+        found = _steps_and_dearest(
+            store,
             f"WITH toFloat64(ts) >= {{since:Float64}} AS is_now "
             f"SELECT grouping(_name) AS is_step, toString({by}) AS _name, "
             f"intDiv(toUnixTimestamp(ts), {step}) * {step} AS _at, toFloat64(min(ts)) AS _first, {figures} "
-            f"FROM ({calls}) WHERE {conditions} GROUP BY GROUPING SETS ((_name), (_at)) "
-            "ORDER BY _cost_usd DESC, _llm_calls DESC, _name LIMIT {limit:UInt64} BY if(is_step = 1, _at, -1)",
-            only | {"since": since, "start": int(start * 1e6), "limit": max(1, limit)},
+            f"FROM ({calls}) WHERE {conditions} GROUP BY GROUPING SETS ((_name), (_at))",
+            only | {"since": since, "start": int(start * 1e6)},
+            max(1, limit),
         )
     steps = sorted((row for row in found if row["is_step"]), key=lambda row: row["_at"])
     named = [row for row in found if not row["is_step"]][:limit]
@@ -71,6 +73,17 @@ def get_costs(
         "step_s": step,
         "first_call_at": iso(min(row["_first"] for row in steps)) if steps else None,
     }
+
+
+def _steps_and_dearest(store: Store, sums: str, params: Row, limit: int) -> list[Row]:
+    """Every step, then at least `limit` names. A plain LIMIT spares ClickHouse sorting every conversation."""
+    room = _USUAL_STEPS
+    while True:
+        order = f"ORDER BY is_step DESC, _cost_usd DESC, _llm_calls DESC, _name LIMIT {room + limit}"
+        found = store.query(f"{sums} {order}", params)
+        if sum(row["is_step"] for row in found) <= room:
+            return found
+        room *= 16
 
 
 def _from_rollup(names: set[str], edges: list[float]) -> str:
