@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from headwater_schemas.limits import MAX_NAME_LENGTH, MAX_NUMBER
 
 DEFAULT_PROJECT = "default"
+DOCTOR_PROJECT = "headwater-doctor"  # Where `headwater doctor` sends its test run.
 # Encoding leaves a default out only if it is this very object.
 NOT_ARRIVED = 0.0
 

@@ -101,6 +101,13 @@ def test_a_maintenance_window_is_listed_until_it_is_ended(client, store, inbox):
     assert client.get("/api/maintenance").json() == {"maintenance": []}
 
 
+def test_the_doctors_test_run_does_not_make_a_lone_project_need_naming(store, inbox):
+    events = [Event(ts=time.time(), agent="a", type="step", project=name) for name in ("shop", "headwater-doctor")]
+    store.insert_outputs(stored(events))
+    assert browse(store, inbox).post("/api/maintenance?for=1h").status_code == 202
+    assert [each.project for each in inbox.sent] == ["shop"]
+
+
 def test_notifications_are_counted_and_a_raised_threshold_can_be_undone(client):
     counts = client.get("/api/notifications?project=shop").json()
     assert [counts[name] for name in ("incidents", "notifications", "false_notifications")] == [3, 4, 2]

@@ -15,9 +15,9 @@ from headwater_pipeline.alerts.destinations import Destinations, host_of
 from headwater_pipeline.alerts.dispatcher import Dispatcher
 from headwater_pipeline.alerts.http import TIMEOUT, Undelivered
 from headwater_pipeline.alerts.secrets import reveal_url
-from headwater_pipeline.doctor.server import PROJECT
 from headwater_pipeline.doctor.verdict import Verdict
 from headwater_processors.paging import Page
+from headwater_schemas.event import DOCTOR_PROJECT
 from headwater_schemas.finding import Finding
 from headwater_schemas.rules import Rules
 from headwater_schemas.rules.destinations import DestinationRule
@@ -92,7 +92,13 @@ async def _test_page(dispatcher: Dispatcher, channels: list[Channel[Any]], hold:
 
     name, now = f"test-{secrets.token_hex(6)}", time.time()
     finding = Finding(
-        id=name, key=name, code="test_notification", severity="alert", project=PROJECT, opened_at=iso(now), detail=_TEXT
+        id=name,
+        key=name,
+        code="test_notification",
+        severity="alert",
+        project=DOCTOR_PROJECT,
+        opened_at=iso(now),
+        detail=_TEXT,
     )
     problems = await tell(page := _TestPage(id=name, key=name, severity="alert", opened_at=now, finding=finding))
     await asyncio.sleep(hold)

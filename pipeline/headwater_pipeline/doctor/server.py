@@ -11,8 +11,7 @@ from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.client.server import Server
 from headwater_pipeline.doctor.verdict import Verdict, clock_verdict
 from headwater_pipeline.store.store import OLDEST_VERSION
-
-PROJECT = "headwater-doctor"
+from headwater_schemas.event import DOCTOR_PROJECT
 
 
 def check_server(server: Server) -> Iterator[Verdict]:
@@ -51,7 +50,7 @@ def send_through_server(server: Server, lines: bytes) -> Iterator[Verdict]:
 def follow_test_run(server: Server, send: Callable[[bytes], Iterator[Verdict]], timeout: float) -> Iterator[Verdict]:
     """Its summary shows that intake, the detectors' clocks and the sink all work."""
     run_id, began = f"doctor-{secrets.token_hex(6)}", time.time()
-    event = {"ts": began, "project": PROJECT, "agent": "doctor", "run_id": run_id, "status": "ok"}
+    event = {"ts": began, "project": DOCTOR_PROJECT, "agent": "doctor", "run_id": run_id, "status": "ok"}
     sending = list(
         send(msgspec.json.Encoder().encode_lines([event | {"type": f"run_{end}"} for end in ("start", "end")]))
     )
@@ -74,7 +73,7 @@ def follow_test_run(server: Server, send: Callable[[bytes], Iterator[Verdict]], 
 
 
 def _rows(server: Server, view: str, run_id: str, more: str = "") -> list[object]:
-    query = f"SELECT 1 FROM {view} WHERE project = '{PROJECT}' AND run_id = '{run_id}' {more}"
+    query = f"SELECT 1 FROM {view} WHERE project = '{DOCTOR_PROJECT}' AND run_id = '{run_id}' {more}"
     try:
         return list(server.get("/api/sql", {"q": query})["rows"])
     except CommandError:

@@ -17,6 +17,7 @@ from headwater_schemas.drift import (
     environment_of,
     series_name,
 )
+from headwater_schemas.event import DOCTOR_PROJECT
 from headwater_schemas.finding import Finding
 from headwater_schemas.times import LATEST, iso
 
@@ -51,9 +52,9 @@ def get_drift(store: Store, id_or_key: str, project: str | None = None) -> Findi
 
 
 def only_project(store: Store, project: str | None) -> str:
-    """The project named, or the only one that there is. Raises BadQuery and NotFound."""
+    """The project named, or the only one that there is besides the doctor's. Raises BadQuery and NotFound."""
     require_project(store, project)
-    known = [project] if project else list_projects(store)
+    known = [project] if project else [name for name in list_projects(store) if name != DOCTOR_PROJECT]
     if len(known) != 1:
         raise BadQuery(f"name a project: {', '.join(known[:20])}" if known else "no events have arrived yet")
     return known[0]
