@@ -13,6 +13,7 @@ from headwater_pipeline.client.errors import CommandError
 from headwater_pipeline.client.server import Server
 from headwater_pipeline.ingest.otlp.export import to_protobuf
 from headwater_pipeline.terminal import plain
+from headwater_schemas.plurals import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     requests = _fetch(Server(args), {"run_id": args.run_id, "project": args.project, "range": args.range})
     if args.to:
-        print(f"Sent {_post(requests, args.to)} requests.", file=sys.stderr)
+        print(f"Sent {counted(_post(requests, args.to), 'request')}.", file=sys.stderr)
     else:
         sys.stdout.buffer.writelines(requests)
     return 0
