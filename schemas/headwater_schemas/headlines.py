@@ -15,6 +15,8 @@ def headline(finding: Finding) -> tuple[str, str]:
     component = root.replace("->", " → ") if isinstance(root, str) and root != finding.agent else finding.agent
     if words[0].isupper():
         return "", words
+    if not component and finding.code in ("monitor", "budget") and (cause := finding.data.get("cause")):
+        return "", f"{cause['kind'].capitalize()} {cause['name']} {words}"
     return (component, words) if component else ("", f"The project {words}")
 
 

@@ -7,6 +7,7 @@ import yaml
 from msgspec.structs import replace
 
 from headwater_processors.monitors import processor
+from headwater_schemas.headlines import headline
 from headwater_schemas.rules import RulesError, parse_rules
 from headwater_schemas.rules.monitors import NUMBERS, OWN_LABELS, Monitor
 from headwater_schemas.times import parse_time
@@ -110,6 +111,7 @@ def test_a_budget_alerts_within_seconds_for_the_tenant_that_passed_it_and_ends_a
     [finding] = monitors.send(calls([300], cost_usd=0.02, tenant="north")).until(310).findings
     assert finding.detail == "daily: $10.02 spent for tenant north today, over the budget of $10.00."
     assert (finding.data["cause"], opened(finding)) == ({"kind": "tenant", "name": "north"}, 301)
+    assert headline(finding) == ("", "Tenant north is spending past a budget")
     assert monitors.until(MIDNIGHT - 5.5 * HOUR - 1).open == {"budget/daily/north": "alert"}
     assert monitors.send(calls([MIDNIGHT - 5.5 * HOUR + 1], cost_usd=9.0, tenant="north")).until(DAY).open == {}
 
