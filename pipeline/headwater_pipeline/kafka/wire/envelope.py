@@ -7,7 +7,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 HEADER = "headwater"
-VERSION = 2
+VERSION = 3
 # A stamp is the offset of the record that an item came from, shifted to make room for its index there.
 STAMP_BITS = 20
 # The key of records in the events topic that the traces stage wrote. Intake keeps their stamps.
