@@ -17,7 +17,7 @@ from headwater_pipeline.cli.main import COMMANDS
 from headwater_pipeline.web.app import create_app
 from headwater_pipeline.web.guard import Access
 from headwater_pipeline.web.services import Services
-from tests.support.processes import serving
+from tests.support.processes import serving, wait_for
 
 DOCUMENTED = (
     "headwater_pipeline.analysis.analyze",
@@ -65,6 +65,7 @@ def served(home):
         for view in api.get("/api/sql", params={"q": "show tables"}).json()["rows"]:
             columns = api.get("/api/sql", params={"q": f"desc {view['name']}"}).json()["rows"]
             yield from (f"view {view['name']}.{column['name']} {column['type']}" for column in columns)
+        wait_for(lambda: "headwater_store_readable 1" in api.get("/metrics").text, what="the store's gauges")
         yield from (f"metric {each}" for each in re.findall(r"# TYPE (headwater_\S+ \w+)", api.get("/metrics").text))
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import msgspec
@@ -53,6 +53,8 @@ class Wiring:
     log: Log
     outputs_delivered: Callable[[], Awaitable[None]]
     incarnation: str = ""
+    # Shared by a worker's partitions, so that records are read between their snapshots.
+    snapshot_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Owned:
@@ -109,10 +111,12 @@ class Owned:
     async def checkpoint(self) -> None:
         """The commit order: outputs delivered, then the state, then the offset."""
         async with self._saving:
-            began, offset = time.thread_time(), self.partition.progress.next_offset
-            self._changed, self._notified = False, self._deliveries()
-            blob = self.partition.checkpoint()
-            cost = time.thread_time() - began
+            async with self.wiring.snapshot_turn:
+                await asyncio.sleep(0)
+                began, offset = time.thread_time(), self.partition.progress.next_offset
+                self._changed, self._notified = False, self._deliveries()
+                blob = self.partition.checkpoint()
+                cost = time.thread_time() - began
             await self.wiring.outputs_delivered()
             await self.wiring.checkpoints.save(offset + self.partition.progress.earlier_records, blob)
             await self.wiring.log.commit(offset)

@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 _MAINTAIN_SECONDS = 0.5
 _NEWS_SECONDS = 0.1
+_TURN_SECONDS = 0.02
 
 
 class FaustStages:
@@ -61,6 +62,7 @@ class FaustStages:
         self._tables = {stage: self._declare(stage) for stage in STAGE_INPUTS}
         self.owned: dict[TP, Owned] = {}
         self._tasks: dict[TP, asyncio.Task[None]] = {}
+        self._snapshot_turn = asyncio.Lock()
         self._progressed_at = time.monotonic()
         self._recovered_to = self._announced = 0
         app.on_rebalance_complete.connect(self._recovered)
@@ -125,8 +127,13 @@ class FaustStages:
     async def _consume(self, stream: StreamT[bytes]) -> None:
         try:
             async for event in stream.events():
-                self._progressed_at, message = time.monotonic(), event.message
+                began = self._progressed_at = time.monotonic()
+                message = event.message
                 for record in unbundled(message):
+                    # A tick is a small record, and may still be much work.
+                    if time.monotonic() - began > _TURN_SECONDS:
+                        await asyncio.sleep(0)
+                        began = time.monotonic()
                     if owned := self.owned.get(TP(message.topic, message.partition)):
                         envelope = read_envelope(record.headers)
                         self._alignment.submit(await owned.receive(record.offset, envelope, record.value or b""))
@@ -188,6 +195,7 @@ class FaustStages:
             FaustLog(self._app, self._offsets, place),
             self.outbox.delivered,
             self._topics[spec.topic].incarnation,
+            self._snapshot_turn,
         )
 
     def _work(self, spec: StageSpec, partition: int, publisher: Publisher) -> Work:

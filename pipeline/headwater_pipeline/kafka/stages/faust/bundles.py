@@ -7,7 +7,7 @@ from typing import Any
 import faust
 from aiokafka import ConsumerRecord
 
-# Nothing else runs while a bundle is applied, so a large record goes alone.
+# Faust bounds its queue by number, so a large record ends its bundle.
 _BUNDLE_RECORDS, _BUNDLE_BYTES = 128, 128 * 1024
 
 
