@@ -149,3 +149,31 @@ def test_names_stay_text_in_markdown(gate):
     assert escape(MARKUP, quote=False).replace('"', "&quot;").replace("#", "") in html.replace("#", "")
     assert ("<img" in html, "<h1" in html, "@team" in html, 'href="https://evil' in html) == (False,) * 4
     assert html.count("<td") == 6 * (html.count("<tr>") - 1)
+
+
+def test_a_version_is_compared_with_an_earlier_one_of_its_own_service(store):
+    rng = random.Random(1)
+    releases = [
+        ("shop-1", None),
+        ("mail-1", "mail"),
+        ("shop-2", "shop"),
+        ("mail-2", "mail"),
+        ("shop-3", "shop"),
+        ("new-1", "new"),
+    ]
+    events = [
+        event
+        for place, (version, service) in enumerate(releases)
+        for number in range(3 * place, 3 * place + 3)
+        for event in run(number, rng, version, service=service)
+    ]
+    store.insert_outputs(outputs_of(events, {}))
+
+    def pair(**options):
+        [comparison] = compare_versions(store, "shop", pairing="previous", **options)
+        return comparison.base, comparison.target
+
+    assert pair(target="shop-3") == ("shop-2", "shop-3")
+    assert pair(target="mail-2") == ("mail-1", "mail-2")
+    assert pair(target="shop-2") == ("shop-1", "shop-2")
+    assert pair(base="mail-1", target="shop-3") == ("mail-1", "shop-3")

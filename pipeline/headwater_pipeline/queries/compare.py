@@ -53,7 +53,10 @@ def compare_versions(
     """
     require_project(store, project)
     versions = {row["version"]: row for row in list_versions(store, project)}
-    pairs = _pairs(project, list(versions), base, target, pairing)
+    known = list(versions)
+    if base is None and len(known) > 2 and target in (None, *known):
+        known = _of_one_service(store, project, known, target)
+    pairs = _pairs(project, known, base, target, pairing)
 
     @cache
     def side(version: str, place: str | None) -> _Side:
@@ -78,6 +81,23 @@ def compare_versions(
     if not found and (named := [f"{words} {name!r}" for words, name in asked.items() if name is not None]):
         raise NotFound(f"these versions have no runs {' '.join(named)}")
     return sorted(comparisons, key=lambda each: each.verdict != "regression")
+
+
+def _of_one_service(store: Store, project: str, known: list[str], target: str | None) -> list[str]:
+    """The versions that share a service with the target, or else with the newest that has an earlier one to share."""
+    rows = store.query(
+        "SELECT version, groupUniqArray(service) AS services FROM runs_stored "
+        "WHERE project = {project:String} AND service != '' GROUP BY version",
+        {"project": project},
+    )
+    services = {row["version"]: set(row["services"]) for row in rows}
+    for newest in [target] if target else reversed(known):
+        own = services.get(newest)
+        # A version from before services were labelled may be of any.
+        kin = [each for each in known if not own or services.get(each, own) & own]
+        if kin.index(newest) > 0:
+            return kin if target else kin[: kin.index(newest) + 1]
+    return known
 
 
 def _pairs(project: str, known: list[str], base: str | None, target: str | None, pairing: str) -> list[tuple[str, str]]:
