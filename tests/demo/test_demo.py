@@ -7,7 +7,10 @@ from msgspec.json import Encoder
 
 from headwater_pipeline.analysis import analyze
 from headwater_pipeline.demo import BAD_LINES, PROJECT, RULES, history, live
+from headwater_pipeline.engine.in_process import Engine
 from headwater_schemas.decoding import decode_lines
+from headwater_schemas.finding import Finding
+from headwater_schemas.incident import Incident
 from headwater_schemas.rules import parse_rules
 from tests.support.monitoring import Receiver
 from tests.support.processes import free_port, headwater, serving, wait_for
@@ -61,3 +64,20 @@ def test_it_ends_by_itself_and_leaves_a_real_installation_alone(tmp_path):
         ended = headwater("demo", "--port", free_port(), "--hours", 2, "--seconds", 2, env=env)
     assert (ended.returncode, "Open http://127.0.0.1:" in ended.stdout) == (0, True), ended.stderr
     assert (real.attempts, list(tmp_path.iterdir())) == (0, [])
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_failures_that_a_backfilled_drift_has_shown_page_no_second_time(seed):
+    engine, events = Engine(), played(200, seed)
+    engine.configure(parse_rules(RULES), NOW)
+    for event in events:
+        event.arrived = max(event.ts, NOW)
+    engine.offer_events(events)
+    outputs = [output for second in range(200) for output in engine.advance(NOW + second)]
+    [failing] = {
+        each.id
+        for each in outputs
+        if isinstance(each, Finding) and each.code == "runs_failing" and each.data["cause"]["name"] != "help-desk"
+    }
+    incidents = {each.id: each for each in outputs if isinstance(each, Incident)}.values()
+    assert [each.latest_cause.name for each in incidents if failing in each.findings] == ["researcher"]

@@ -94,7 +94,7 @@ class Case(Struct, gc=False):
         if self.over_at is not None and clue.tier == 0 and clue.code not in ("score_fell", "failure_mode_rise"):
             return False
         tier = min(each.tier for each in self.clues)
-        return any(explains(each, clue, until) for each in clues if each.tier == tier)
+        return any(explains(each, clue, until) for each in clues if each.tier == tier or each is self.lead)
 
     def is_explained_by(self, clue: Clue, at: float) -> bool:
         return self.over_at is None and explains(clue, self.lead, at)

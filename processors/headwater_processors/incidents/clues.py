@@ -24,6 +24,8 @@ _TOGETHER, _TOGETHER_RUNS = 900.0, 150
 _ONSET_ERROR = 120.0
 # A drift can stay open for days. Trouble that begins long after it is news.
 _AFTER_A_DRIFT = 3600.0
+# A rise in failures this large is an outage of its own, whatever has drifted.
+_NEAR_TOTAL = 0.8
 
 
 class Clue(Struct, gc=False):
@@ -159,6 +161,8 @@ def _explains_signal(cause: Clue, other: Clue, error: float) -> bool:
         return True
     if not _overlap(cause, other):
         return False
+    if cause.is_drift and other.code == "runs_failing" and _has_told_of(cause, other):
+        return True
     if cause.change and other.change and abs(cause.change[1] - other.change[1]) <= max(_ONSET_ERROR, 3 * other.run_gap):
         # A new model or prompt can break anything that its agent touches. A release leaves outside parts alone.
         return cause.change[0] in ("model", "prompt") or {cause.cause.kind, other.cause.kind} <= _OURS
@@ -167,6 +171,16 @@ def _explains_signal(cause: Clue, other: Clue, error: float) -> bool:
     return (
         is_effect and is_near and (other.cause.kind != "agent" or cause.covers(other.cause) or cause.code in _EFFECTS)
     )
+
+
+def _has_told_of(drift: Clue, failing: Clue) -> bool:
+    """Whether the drift has shown these failures. After backfill or an upgrade, they seem to begin long after it."""
+    worst = next((label.partition(":")[2] for label in failing.scope if label.startswith("agent:")), None)
+    sizes = {(each["component"], each["metric"]): each["size"] for each in drift.finding.data.get("signals", ())}
+    if (worst, "error_rate") not in sizes:
+        return False
+    told = max(sizes[worst, "error_rate"], -sizes.get(("route", "success"), 0.0))
+    return bool(failing.finding.data["level"] < min(2 * told, _NEAR_TOTAL))
 
 
 def _is_same_part(one: Clue, other: Clue, is_same_measure: bool) -> bool:
