@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.fleet import START
-from tests.support.small_runs import MINUTE, causes, runs
+from tests.support.small_runs import MINUTE, causes, run, runs
 
 ONSET, END = 15 * MINUTE, 20 * MINUTE
 SLOW = {"duration_ms": 2700}
@@ -30,6 +30,12 @@ def test_both_are_named_when_the_providers_other_model_is_well(told):
 @pytest.mark.parametrize("gap", [5, 20])
 def test_the_provider_is_named_when_its_other_model_is_slow_too(told, gap):
     assert causes(told([*CLERK, *seller(gap, 3)])) == [("warn", "provider:openai")]
+
+
+def test_one_good_call_to_the_other_model_decides_once_the_wait_is_over(told):
+    other = {"service": "shop", "agent": "seller", "model": {"model": "gpt-4.1-mini"}}
+    (incident,) = told([*CLERK, *runs(0, ONSET - MINUTE, 10, seed=1, **other), *run(ONSET + MINUTE, **other)])
+    assert causes([incident]) == [("warn", "agent:clerk")]
 
 
 def test_with_nothing_to_compare_it_with_the_provider_is_named_beside_the_agent(told):

@@ -31,7 +31,9 @@ def lone_callers_cause(
         return provider
     if has_changed or evidence <= -_SETTLED:
         return agent
-    return None if others and rise.steps[-1].at - onset < _LONGEST_WAIT else best
+    if others and rise.steps[-1].at - onset < _LONGEST_WAIT:
+        return None
+    return agent if evidence < 0 else best
 
 
 def _is_another_model(key: str, provider: str, models: list[str]) -> bool:
