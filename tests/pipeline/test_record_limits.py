@@ -104,6 +104,7 @@ def test_whatever_a_detector_puts_out_is_cut_to_fit_and_still_stored(store, comp
         RunSummary(run_id="long", graph=graph, critical_path=[19_999], **run),
     ]
     publisher.publish([*summaries, finding], 0)
+    publisher.flush()
     pipeline.store_in(store)
     rows = store.query("SELECT run_id, truncated FROM runs ORDER BY run_id")
     assert [(row["run_id"], bool(row["truncated"])) for row in rows] == [
