@@ -1,7 +1,5 @@
 """What version 1 stored opens, whole. These fixtures never change."""
 
-import base64
-import gzip
 import json
 import tarfile
 from pathlib import Path
@@ -9,29 +7,21 @@ from pathlib import Path
 import msgspec
 
 from headwater_pipeline.kafka.broker.topics import BY_PROJECT, FINDINGS, RESULTS, STAGE_INPUTS
-from headwater_pipeline.kafka.stages.checkpoints import CheckpointTable
 from headwater_pipeline.kafka.stages.partition import Partition, Progress
 from headwater_pipeline.kafka.wire.envelope import HEADER, VERSION, Envelope, read_envelope
 from headwater_pipeline.store.rows import encode_lines
 from tests.formats.scenario import CALL, FAILURE, NOW, RULES, Topics, events, publisher, work_for
+from tests.formats.stored_kafka import load, restored
 from tests.support.processes import serving
 
 V1 = Path(__file__).parent / "v1"
-KAFKA = json.loads(gzip.decompress((V1 / "kafka.json.gz").read_bytes()))
+KAFKA = load("v1")
 STREAK = "clerk/mail/failure_streak/-/-"
-
-
-def restored(stage):
-    entries = {key: base64.b64decode(value) for key, value in KAFKA["changelogs"][stage].items()}
-    checkpoint = CheckpointTable(entries, 0, None, None).load()
-    partition = Partition.restored(stage, work_for(stage), publisher(Topics(), stage), checkpoint)
-    partition.configure()
-    return partition
 
 
 def goes_on(stage, *more, until=NOW + 100):
     """The outputs of a restored stage that is given these events."""
-    partition, stamps = restored(stage), [("intake", [10**6 + index for index in range(len(more))])]
+    partition, stamps = restored(KAFKA, stage), [("intake", [10**6 + index for index in range(len(more))])]
     envelope = Envelope(VERSION, stamps if more else [], {0: until}, 1)
     outputs = partition.apply(partition.progress.next_offset, envelope, encode_lines(events(NOW + 20, *more)))
     return msgspec.to_builtins(outputs)
@@ -43,16 +33,16 @@ def test_each_stage_goes_on_from_its_checkpoint():
     assert {"retry_loop", "stall"} <= {each.get("code") for each in goes_on("runs", CALL)}
     assert "llm_call" in {each.get("type") for each in goes_on("traces", until=NOW + 3600)}
     accept = {"project": "default", "record": "Notice", "arrived": NOW + 20}
-    drift = restored("drift")
+    drift = restored(KAFKA, "drift")
     notice = accept | {"event": {"ts": NOW + 20, "agent": "-", "type": "accept", "id": "drift/1"}}
     envelope = Envelope(VERSION, [("later", [1])], {0: NOW + 100}, 1)
     outputs = msgspec.to_builtins(drift.apply(drift.progress.next_offset, envelope, json.dumps(notice).encode()))
     assert any(each.get("key") == "drift/1" and each["resolved_at"] for each in outputs)
-    assert STREAK in {each.key for each in restored("notifier").work.notifier.open_findings()}
+    assert STREAK in {each.key for each in restored(KAFKA, "notifier").work.notifier.open_findings()}
 
 
 def test_drift_judges_new_runs_against_the_rows_that_it_kept():
-    drift = restored("drift")
+    drift = restored(KAFKA, "drift")
     drift.progress.marks.clear()
     for header, value in KAFKA["records"][BY_PROJECT]:
         drift.apply(0, read_envelope({HEADER: header.encode()}), value.encode())
