@@ -56,8 +56,7 @@ class TallyProcessor:
         for event in items:
             run = self._run_of(event) if event.run_id and self._run_labels else None
             for rule in self._by_type.get(event.type, ()):
-                is_its = rule.project == "*" or matches(rule.project, event.project)
-                if is_its and (value := value_of(rule, event)) is not None:
+                if matches(rule.project, event.project) and (value := value_of(rule, event)) is not None:
                     self._count(rule, event, run, min(event.ts, event.arrived), value, labels_of(rule, event))
             if state.flush_at == math.inf and state.cells.filling:
                 state.flush_at = event.arrived + FLUSH_SECONDS

@@ -21,6 +21,8 @@ T = TypeVar("T", bound=Thresholds)
 
 def matches(pattern: str, name: str) -> bool:
     """`*` stands for any text. Nothing else is special."""
+    if pattern == "*":
+        return True
     if "*" not in pattern:
         return pattern == name
     # By hand, because a regular expression with many stars can take minutes to fail.
