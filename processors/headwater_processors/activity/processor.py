@@ -162,11 +162,11 @@ class ActivityProcessor:
         if source and run.has_begun:
             source.open.pop(key, None)
             source.pulse.ended += 1
-        if len(state.ran.runs) >= REMEMBERED_RUNS:
+        if state.ran.ends.size >= REMEMBERED_RUNS:
             state.ran, state.ran_before = Ran(), state.ran
         labels = state.ran.labels
         place = labels.setdefault(f"{run.environment}\0{run.service}\0{run.agent}\0{run.version}", len(labels))
-        state.ran.runs[xxh3_64_intdigest(key.encode()) >> 2] = int(ran_at) << _LABEL_BITS | place
+        state.ran.ends.put(xxh3_64_intdigest(key.encode()), float(int(ran_at) << _LABEL_BITS | place))
 
     def _take_score(self, event: Event) -> None:
         state, key, at = self._state, f"{event.project}\0{event.run_id}", event.arrived
@@ -174,9 +174,9 @@ class ActivityProcessor:
         if run is None or run.has_ended:
             agent = "" if event.agent == NO_AGENT else event.agent
             run = Run(event.project, event.run_id or "", agent, "", at, at - event.ts > BACKFILL_SECONDS)
-            digest = xxh3_64_intdigest(key.encode()) >> 2
-            ran = state.ran if digest in state.ran.runs else state.ran_before
-            if packed := ran.runs.get(digest):
+            digest = xxh3_64_intdigest(key.encode())
+            ran = state.ran if state.ran.ends.get(digest) else state.ran_before
+            if packed := int(ran.ends.get(digest) or 0):
                 labels = list(ran.labels)[packed & ((1 << _LABEL_BITS) - 1)].split("\0")
                 run.environment, run.service, run.agent, run.version = labels[0], labels[1], labels[2], labels[3]
                 ran_at = float(packed >> _LABEL_BITS)

@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 from headwater_processors.deadlines import Deadlines
+from headwater_processors.digest_table import DigestTable
 from headwater_schemas.activity import Activity, Cell, Counts, Grade, Pulse, Spend
 
 # The first five fields of a `Cell`, less the service.
@@ -69,7 +70,7 @@ class Ran(Struct, gc=False):
     """The labels and times of ended runs, for scores that come later. A run is its id's digest."""
 
     # A place in `labels` for the low 20 bits, and the time in seconds above them.
-    runs: dict[int, int] = field(default_factory=dict)
+    ends: DigestTable = field(default_factory=DigestTable)
     # Environment, service, first agent and version, joined.
     labels: dict[str, int] = field(default_factory=dict)
 

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct, field
 
+from headwater_processors.digest_table import DigestTable
 from headwater_processors.runs.state import Run, digest
 
 KEPT_RUNS = 2500
@@ -35,7 +36,18 @@ class Archive(Struct):
     # Kept apart, as these are the likeliest to come back, and a busy project would soon push them out.
     unended: Generations[str, bytes] = field(default_factory=Generations)
     # When each run ended, by its own clock.
-    marks: Generations[int, float] = field(default_factory=Generations)
+    young_marks: DigestTable = field(default_factory=DigestTable)
+    old_marks: DigestTable = field(default_factory=DigestTable)
+    marks_since: float = 0.0
+    # Only in older checkpoints.
+    marks: Generations[int, float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.marks:
+            for table, marks in ((self.young_marks, self.marks.young), (self.old_marks, self.marks.old)):
+                for mark, ended in marks.items():
+                    table.put(mark, ended)
+            self.marks_since, self.marks = self.marks.since, None
 
     def put(self, key: str, run: Run, now: float) -> int:
         """Returns its size in bytes."""
@@ -45,9 +57,9 @@ class Archive(Struct):
         shelf.young[key] = packed = _encode(run)
         shelf.size += len(packed)
         if run.end:
-            if len(self.marks.young) >= KEPT_MARKS or now - self.marks.since > 7 * KEPT_SECONDS:
-                self.marks.turn_over(now)
-            self.marks.young[digest(key)] = run.end.ts
+            if self.young_marks.size >= KEPT_MARKS or now - self.marks_since > 7 * KEPT_SECONDS:
+                self.young_marks, self.old_marks, self.marks_since = DigestTable(), self.young_marks, now
+            self.young_marks.put(digest(key), run.end.ts)
         return len(packed)
 
     def take(self, key: str) -> bytes | None:
@@ -62,7 +74,7 @@ class Archive(Struct):
 
     def ended_at(self, key: str) -> float | None:
         mark = digest(key)
-        return self.marks.young.get(mark) or self.marks.old.get(mark)
+        return self.young_marks.get(mark) or self.old_marks.get(mark)
 
 
 def unpack(packed: bytes) -> Run:
