@@ -6,7 +6,7 @@ import sys
 
 import msgspec
 
-from headwater_pipeline.client.server import DEFAULT_URL
+DEFAULT_URL = "http://127.0.0.1:8470"
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

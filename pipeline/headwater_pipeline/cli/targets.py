@@ -8,8 +8,9 @@ from typing import Protocol
 
 import msgspec
 
+from headwater_pipeline.cli.common import DEFAULT_URL
 from headwater_pipeline.client.errors import CommandError
-from headwater_pipeline.client.server import DEFAULT_URL, Server
+from headwater_pipeline.client.server import Server
 from headwater_pipeline.kafka.broker.config import KafkaConfig
 from headwater_pipeline.kafka.broker.outbox import DeliveryError, Outbox
 from headwater_pipeline.kafka.broker.topics import EVENTS, KafkaSetupError, ensure_topics

@@ -9,8 +9,6 @@ import httpx
 
 from headwater_pipeline.client.errors import CommandError
 
-DEFAULT_URL = "http://127.0.0.1:8470"
-
 
 def segment(name: str) -> str:
     """For a path. Dots are quoted too, or an id such as `..` would be read as a step."""
