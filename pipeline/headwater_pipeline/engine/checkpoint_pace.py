@@ -3,8 +3,8 @@
 _SHORTEST = 2.0
 _IDLE = 30.0
 _LONGEST = 120.0
-# One partition's checkpoints may take a quarter of a percent of a core, and write half a megabyte a second.
-_COST_FACTOR = 400
+# One partition's checkpoints may take an eighth of a percent of a core, and write half a megabyte a second.
+_COST_FACTOR = 800
 _BYTES_PER_SECOND = 500_000
 
 

@@ -1,6 +1,7 @@
 """Kafka to ClickHouse. It keeps no state: every table drops repeats, so at least once is exactly once."""
 
 import logging
+import re
 import threading
 import time
 from collections import defaultdict
@@ -28,7 +29,8 @@ _BUSY_BYTES = 1024 * 1024
 _FLUSH_BYTES = 32 * 1024 * 1024
 _RETRY_SECONDS = 2.0
 _HURRIED = (FINDINGS_TABLE, str(Incident.TABLE))
-_ALERT = b'"severity":"alert"'
+_ALERT = re.compile(rb'"severity":"alert"')
+_ALERT_OR_WARNING = re.compile(rb'"severity":"(?:alert|warn)"')
 
 
 class Sink:
@@ -67,11 +69,12 @@ class Sink:
             self._consumer.close()
 
     def _news_is_due(self, waited: float) -> bool:
-        """A notification links to them, so findings do not wait for the other rows, and incidents hardly at all."""
+        """A notification links to them, so warnings do not wait for the other rows, and incidents hardly at all."""
         findings, incidents = (self._blocks.get((table, LINES), []) for table in _HURRIED)
         if waited < _HURRY_SECONDS or not (findings or incidents):
             return False
-        return waited >= _FLUSH_SECONDS or bool(incidents) or any(_ALERT in finding for finding in findings)
+        urgent = _ALERT_OR_WARNING if waited >= _FLUSH_SECONDS else _ALERT
+        return bool(incidents) or any(map(urgent.search, findings))
 
     def _flush_is_due(self, waited: float) -> bool:
         """Each insert and each merge has a fixed cost, so heavy traffic goes in fewer, larger parts."""

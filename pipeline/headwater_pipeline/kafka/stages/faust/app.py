@@ -16,6 +16,7 @@ _SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 # sends a larger record, whole.
 _FETCH_BYTES = 2 * 1024 * 1024
 _FETCH_WAIT_MS = 100
+_FETCH_LEAST_BYTES = 64 * 1024
 
 
 def create_app(config: KafkaConfig, partitions: int, data_directory: str) -> faust.App:
@@ -51,6 +52,7 @@ def shorten_fetches(app: faust.App) -> None:
 
     aiokafka has one fetch at a time with each broker, and leaves out the partitions whose records still wait here.
     So after a busy moment it asks only for idle ones, and Faust would let the broker hold that for 1.5 s.
+    Each fetch also costs about a millisecond, so within that short wait the broker gathers small records.
     """
     thread = app.consumer._thread  # type: ignore[attr-defined]
     create = thread._create_consumer
@@ -58,6 +60,7 @@ def shorten_fetches(app: faust.App) -> None:
     def create_impatient(**options: Any) -> Any:
         consumer = create(**options)
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
+        consumer._fetch_min_bytes = _FETCH_LEAST_BYTES
         return consumer
 
     thread._create_consumer = create_impatient
