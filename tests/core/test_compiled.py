@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from benchmarks.simulator import simulate
 from headwater_pipeline.compiled import DIRECTORY
 from tests.support.processes import headwater
+from tests.support.traces import TRUTH, capture, damaged
 
 ROOT = Path(__file__).parents[2]
 # What is used, with the compiled files in the given directory.
@@ -81,3 +83,21 @@ def test_analyze_prints_the_same_either_way(tmp_path):
     )
     assert "agent_drift" in {each["code"] for each in json.loads(compiled)["findings"]}
     assert compiled == plain
+
+
+def test_damaged_spans_are_read_the_same_either_way(tmp_path):
+    """Compiled code checks types and converts numbers where Python does not."""
+    chance = random.Random(0)
+    requests = [damaged(json.loads(line), chance) for name in sorted(TRUTH) for line in capture(name)]
+    (tmp_path / "spans.jsonl").write_text("".join(json.dumps(request) + "\n" for request in requests))
+    compiled, plain = (
+        headwater("analyze", tmp_path / "spans.jsonl", "--json", env={"HEADWATER_COMPILED": flag}) for flag in "10"
+    )
+    assert "Traceback" not in compiled.stderr
+    assert json.loads(compiled.stdout) == json.loads(plain.stdout)
+
+
+def test_a_check_without_a_webhook_loads_no_http_client():
+    """That would double the time that it takes to start."""
+    program = "import sys, headwater_pipeline.cli.check; print('httpx' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

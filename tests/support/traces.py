@@ -3,6 +3,7 @@
 import gzip
 import json
 from collections import Counter
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -178,3 +179,20 @@ def totals(events):
 def comparable(found, wanted):
     """The part of some totals that a capture's spans can show."""
     return {name: sorted(found[name]) if name == "handoffs" else found[name] for name in wanted}
+
+
+ODD_VALUES = (None, True, 0, -1, 2.5, 1e300, "", "x", "9" * 400, "{", "[]", [], [[]], ["x", 1], {}, {"content": 1})
+
+
+def damaged(value, chance, share=0.01):
+    """JSON with that share of its values swapped for odd ones, also inside texts that hold JSON."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError):
+            return json.dumps(damaged(json.loads(value), chance, 5 * share))
+    if not isinstance(value, dict | list):
+        return chance.choice(ODD_VALUES) if chance.random() < share else value
+    if chance.random() < share / 10:
+        return chance.choice(ODD_VALUES)
+    if isinstance(value, list):
+        return [damaged(each, chance, share) for each in value]
+    return {key: damaged(each, chance, share) for key, each in value.items()}

@@ -38,7 +38,8 @@ COMMANDS = {
 }
 # These belong to the SDK, which parses its own arguments.
 _SDK_COMMANDS = {"run": "headwater.launcher"}
-_CLIENTS = ("headwater_pipeline.kafka.", "headwater_pipeline.store.")
+_PROTOBUF = "headwater_pipeline.ingest.otlp.wire.from_protobuf"
+_CLIENTS = ("headwater_pipeline.kafka.", "headwater_pipeline.store.", _PROTOBUF)
 _OTHER_DETECTORS = (
     "headwater_processors.drift.",
     "headwater_processors.live.",
@@ -52,7 +53,7 @@ _OTHER_DETECTORS = (
 _COMPILED_COMMANDS: dict[str, tuple[str, ...]] = {
     "demo": (),
     "serve": (),
-    "worker": (),
+    "worker": (_PROTOBUF,),
     "analyze": _CLIENTS,
     "backtest": _CLIENTS,
     "check": (*_CLIENTS, *_OTHER_DETECTORS, "headwater_pipeline.engine.arrival_buffer"),

@@ -1,15 +1,13 @@
 """Spans in, events out. This file keeps the timers and the caps; `progress` decides what a trace means."""
 
 from collections.abc import Sequence
+from typing import Final
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
-from headwater_processors.deadlines import Deadlines
-from headwater_processors.findings import FindingBook
 from headwater_processors.processor import Output, Placement
 from headwater_processors.snapshots import pack_state, unpack_state
-from headwater_processors.traces.counting import SpanCounter
+from headwater_processors.traces.checkpointed import TracesState
 from headwater_processors.traces.filing import file_span, note_link
 from headwater_processors.traces.notes import NOTE_KINDS
 from headwater_processors.traces.progress import advance
@@ -22,30 +20,19 @@ from headwater_schemas.span import Span
 
 MAX_SPANS = 200_000
 MAX_TRACES = 100_000
-_FORMAT = 1
+_FORMAT: Final = 1
 # How long after its last span a trace is remembered. A finished one keeps its spans for less.
-_KEEP_SPANS = 60.0
-_KEEP_FINISHED = 15 * 60.0
-_KEEP_OPEN = 2 * 3600.0
-_KEEP_PAUSED = 7 * 86400.0
-_CAP_CLEARS_AFTER = 15 * 60.0
-_CAP = "unfinished_spans"
-
-
-class _State(Struct):
-    projects: dict[str, Project] = field(default_factory=dict)
-    # Keyed by trace id and project, joined by a space.
-    visits: Deadlines = field(default_factory=Deadlines)
-    cap_clears: Deadlines = field(default_factory=Deadlines)
-    counter: SpanCounter = field(default_factory=SpanCounter)
-    book: FindingBook = field(default_factory=FindingBook)
-    spans: int = 0
-    traces: int = 0
+_KEEP_SPANS: Final = 60.0
+_KEEP_FINISHED: Final = 15 * 60.0
+_KEEP_OPEN: Final = 2 * 3600.0
+_KEEP_PAUSED: Final = 7 * 86400.0
+_CAP_CLEARS_AFTER: Final = 15 * 60.0
+_CAP: Final = "unfinished_spans"
 
 
 class TracesProcessor:
     def __init__(self, placement: Placement) -> None:
-        self._state = _State()
+        self._state = TracesState()
         self._from_file = False
         self._events: list[Event] = []
         self._records: list[Output] = []
@@ -109,7 +96,7 @@ class TracesProcessor:
         return pack_state(_FORMAT, self._state)
 
     def restore(self, snapshot: bytes) -> None:
-        self._state = unpack_state(_FORMAT, snapshot, _State)
+        self._state = unpack_state(_FORMAT, snapshot, TracesState)
 
     def _trace(self, project: Project, trace_id: str, now: float) -> Trace:
         trace = project.traces.get(trace_id)

@@ -1,24 +1,25 @@
 """How long a span waits for others that could change its meaning."""
 
 from dataclasses import dataclass
+from typing import Final
 
 from headwater_processors.traces.state import Project, Trace
 from headwater_schemas.event import Event
 from headwater_schemas.span import Span
 
 # Spans of one moment differ by this much: some SDKs keep whole milliseconds, and threads race to the exporter.
-CLOCK_SLACK = 0.002
+CLOCK_SLACK: Final = 0.002
 # For spans that were sent at about the same moment.
-BRIEF = 2.0
+BRIEF: Final = 2.0
 # For a request that was overtaken: until the project has been quiet for longer than exporters hold a batch (5 s),
 # or in a busy project, for this long. A project that has just shown disorder gets the longer wait below.
-QUIET = 7.0
-OVERTAKEN = 20.0
+QUIET: Final = 7.0
+OVERTAKEN: Final = 20.0
 # For an ancestor that is still running. A file can afford to wait for longer, as its end releases everything.
-RUNNING = 45.0
-RUNNING_IN_FILE = 3600.0
+RUNNING: Final = 45.0
+RUNNING_IN_FILE: Final = 3600.0
 # How long a project is expected to go on sending in a way that it has shown.
-HABIT = 3600.0
+HABIT: Final = 3600.0
 
 
 class NotYet(Exception):

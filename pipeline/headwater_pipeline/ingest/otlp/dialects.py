@@ -13,7 +13,7 @@ from headwater_pipeline.ingest.otlp.model_calls import MODEL_KEYS, read_model_ca
 from headwater_pipeline.ingest.otlp.outcomes import read_outcome
 from headwater_pipeline.ingest.otlp.tool_calls import read_tool_call
 from headwater_pipeline.ingest.otlp.usage import has_usage
-from headwater_pipeline.ingest.otlp.wire.raw import Attributes, RawSpan, as_object, text
+from headwater_pipeline.ingest.otlp.wire.raw import EARLIEST_NS, Attributes, RawSpan, as_object, text
 from headwater_schemas.event import DEFAULT_PROJECT
 from headwater_schemas.limits import MAX_EVENT_BYTES, MAX_NAME_LENGTH
 from headwater_schemas.span import Span, SpanKind
@@ -77,7 +77,7 @@ def to_span(raw: RawSpan, origin: Origin) -> Span:
         span_id=raw.span_id,
         parent_id=raw.parent_id if raw.parent_id.strip("0") and raw.parent_id != raw.span_id else None,
         remote_parent=raw.flags & _REMOTE_PARENT == _REMOTE_PARENT,
-        started_at=(raw.start_ns if 1e17 <= raw.start_ns < end_ns else end_ns) // 1000 / 1e6,
+        started_at=(raw.start_ns if EARLIEST_NS <= raw.start_ns < end_ns else end_ns) // 1000 / 1e6,
         ended_at=end_ns // 1000 / 1e6,
         name=raw.name[:MAX_NAME_LENGTH],
         kind=_kind(attributes),

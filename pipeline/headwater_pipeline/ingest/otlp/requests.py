@@ -11,7 +11,7 @@ from headwater_pipeline.ingest.otlp.evaluations import EVALUATION, scores
 from headwater_pipeline.ingest.otlp.logs import as_spans
 from headwater_pipeline.ingest.otlp.vendors import conventional
 from headwater_pipeline.ingest.otlp.wire.from_json import read_json
-from headwater_pipeline.ingest.otlp.wire.raw import Batch, RawLog, RawSpan, Signal, TooLarge, Unreadable
+from headwater_pipeline.ingest.otlp.wire.raw import EARLIEST_NS, Batch, RawLog, RawSpan, Signal, TooLarge, Unreadable
 from headwater_schemas.decoding import BadInput
 from headwater_schemas.span import Span
 from headwater_schemas.splitting import is_document, split_document, split_lines, to_utf8
@@ -26,6 +26,7 @@ _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
 _SPAN_ID = re.compile(r"(?!0{16})[0-9a-f]{16}")
 # Spans that end on different threads reach the exporter this far out of order.
 _ORDER_SLACK_NS = 5_000_000
+_LATEST_NS = int(LATEST - 1) * 10**9
 _ENOUGH_TO_SHOW_ORDER = 4
 
 
@@ -54,10 +55,8 @@ def parse_request(
             from headwater_pipeline.ingest.otlp.wire.from_protobuf import read_protobuf
 
             batches = read_protobuf(body, signal or "traces")
-    except TooLarge as error:
-        raise MalformedRequest(str(error), 413) from None
     except ValueError as error:
-        raise MalformedRequest(str(error)) from None
+        raise MalformedRequest(str(error), 413 if isinstance(error, TooLarge) else 400) from None
     return _convert(batches, project)
 
 
@@ -110,7 +109,7 @@ def _convert(batches: list[Batch], project: str | None) -> Decoded:
     for origin, group in valid:
         for raw in map(conventional, group):
             span = to_span(raw, origin)
-            span.whole = raw.start_ns >= covered_from
+            span.whole = covered_from is not None and raw.start_ns >= covered_from
             spans.append(span)
             if raw.events or raw.failed or EVALUATION in raw.attributes:
                 spans += carried_spans(span, raw) + scores(span, raw, bad)
@@ -130,7 +129,7 @@ def _check(raw: RawSpan) -> RawSpan | Unreadable:
         problem = "spanId must be 8 bytes, not all zero"
     elif raw.parent_id.strip("0") and not _SPAN_ID.fullmatch(raw.parent_id):
         problem = "parentSpanId must be 8 bytes, or empty"
-    elif not 1e17 <= (raw.end_ns or raw.start_ns) < (LATEST - 1) * 1e9:
+    elif not EARLIEST_NS <= (raw.end_ns or raw.start_ns) < _LATEST_NS:
         problem = "endTimeUnixNano must be nanoseconds since 1970, between the years 1973 and 2199"
     else:
         return raw
@@ -143,10 +142,10 @@ def _check(raw: RawSpan) -> RawSpan | Unreadable:
     return Unreadable(f"span {raw.name!r:.80}: {problem}", shown)
 
 
-def _covered_from(groups: list[list[RawSpan]]) -> float:
+def _covered_from(groups: list[list[RawSpan]]) -> int | None:
     """Exporters send spans in the order that they end, so such a request has all that ended after its first."""
     ends = [[raw.end_ns for raw in group] for group in groups if group]
     in_order = all(before <= after + _ORDER_SLACK_NS for group in ends for before, after in pairwise(group))
     if in_order and sum(map(len, ends)) >= _ENOUGH_TO_SHOW_ORDER:
         return min(group[0] for group in ends)
-    return float("inf")
+    return None

@@ -30,6 +30,7 @@ _MALFORMED = "not an OTLP request in protobuf; for JSON, send Content-Type: appl
 _DESCRIPTION, _MEMBERS = 1, 2
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
+_FAILED = Status.STATUS_CODE_ERROR
 
 _Member = TypeVar("_Member", Span, LogRecord)
 
@@ -74,8 +75,22 @@ class _Reader:
         span = _decoded(Span, "a span", data)
         if isinstance(span, Unreadable):
             return span
-        self._count(len(span.attributes) + len(span.events) + len(span.links))
-        return _span(span)
+        attributes, events, links, status = span.attributes, span.events, span.links, span.status
+        self._count(len(attributes) + len(events) + len(links))
+        return RawSpan(
+            span.trace_id.hex(),
+            span.span_id.hex(),
+            span.parent_span_id.hex(),
+            span.name,
+            span.start_time_unix_nano,
+            span.end_time_unix_nano,
+            span.flags,
+            status.code == _FAILED,
+            status.message,
+            _attributes(attributes),
+            [(event.name, _attributes(event.attributes)) for event in events] if events else [],
+            [(link.trace_id.hex(), link.span_id.hex()) for link in links] if links else [],
+        )
 
     def log(self, data: memoryview) -> RawLog | Unreadable:
         record = _decoded(LogRecord, "a log record", data)
@@ -147,26 +162,8 @@ def _description(fields: dict[int, list[memoryview]]) -> bytes:
     return data
 
 
-def _span(span: Span) -> RawSpan:
-    status, events, links = span.status, span.events, span.links
-    return RawSpan(
-        span.trace_id.hex(),
-        span.span_id.hex(),
-        span.parent_span_id.hex(),
-        span.name,
-        span.start_time_unix_nano,
-        span.end_time_unix_nano,
-        span.flags,
-        status.code == Status.STATUS_CODE_ERROR,
-        status.message,
-        _attributes(span.attributes),
-        [(event.name, _attributes(event.attributes)) for event in events] if events else [],
-        [(link.trace_id.hex(), link.span_id.hex()) for link in links] if links else [],
-    )
-
-
 def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
 
 
 def _value(value: AnyValue) -> Any:

@@ -10,6 +10,8 @@ Attributes = dict[str, Any]
 Signal = Literal["traces", "logs"]
 
 MAX_REQUEST_SPANS = 100_000
+# Not a float: compiled code would convert what it is compared with, and JSON allows a time of any size.
+EARLIEST_NS = 10**17
 
 
 class TooLarge(ValueError):
