@@ -65,7 +65,10 @@ class Visit:
         return min(self.project.last_arrived + QUIET, arrived + longest)
 
     def descendants_in(self, span: Span) -> bool:
-        return self.from_file or (span.whole and self.brief_wait_over(span.arrived)) or self.stragglers_in(span.arrived)
+        """If not, the trace must wait."""
+        if self.from_file:
+            return True
+        return self.brief_wait_over(span.arrived) if span.whole else self.rest_until_stragglers_in(span.arrived)
 
     def long_wait_over(self, arrived: float) -> bool:
         return self.final or self.now >= arrived + (RUNNING_IN_FILE if self.from_file else RUNNING)
