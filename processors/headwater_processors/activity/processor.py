@@ -175,11 +175,12 @@ class ActivityProcessor:
             agent = "" if event.agent == NO_AGENT else event.agent
             run = Run(event.project, event.run_id or "", agent, "", at, at - event.ts > BACKFILL_SECONDS)
             digest = xxh3_64_intdigest(key.encode())
-            ran = state.ran if state.ran.ends.get(digest) else state.ran_before
-            if packed := int(ran.ends.get(digest) or 0):
-                labels = list(ran.labels)[packed & ((1 << _LABEL_BITS) - 1)].split("\0")
-                run.environment, run.service, run.agent, run.version = labels[0], labels[1], labels[2], labels[3]
-                ran_at = float(packed >> _LABEL_BITS)
+            for ran in (state.ran, state.ran_before):
+                if packed := int(ran.ends.get(digest) or 0):
+                    labels = list(ran.labels)[packed & ((1 << _LABEL_BITS) - 1)].split("\0")
+                    run.environment, run.service, run.agent, run.version = labels[0], labels[1], labels[2], labels[3]
+                    ran_at = float(packed >> _LABEL_BITS)
+                    break
             _label(run, event)
         if event.name is not None and event.score is not None:
             self._windows.add_grade(run, event.name, event.score, ran_at)
