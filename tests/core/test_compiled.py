@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ import pytest
 from benchmarks.simulator import simulate
 from headwater_pipeline.compiled import DIRECTORY
 from tests.support.processes import headwater
-from tests.support.traces import TRUTH, capture, damaged
+from tests.support.traces import TRUTH, capture, chat, mutate, request
 
 ROOT = Path(__file__).parents[2]
 # What is used, with the compiled files in the given directory.
@@ -88,8 +89,19 @@ def test_analyze_prints_the_same_either_way(tmp_path):
 def test_damaged_spans_are_read_the_same_either_way(tmp_path):
     """Compiled code checks types and converts numbers where Python does not."""
     chance = random.Random(0)
-    requests = [damaged(json.loads(line), chance) for name in sorted(TRUTH) for line in capture(name)]
-    (tmp_path / "spans.jsonl").write_text("".join(json.dumps(request) + "\n" for request in requests))
+
+    def mutate_text(value):
+        with suppress(KeyError, ValueError):
+            if value["stringValue"].startswith(("{", "[")):
+                mutate(inner := json.loads(value["stringValue"]), chance)
+                value["stringValue"] = json.dumps(inner)
+        return value
+
+    bodies = [json.loads(line, object_hook=mutate_text) for name in sorted(TRUTH) for line in capture(name)]
+    for body in bodies:
+        mutate(body, chance)
+    bodies += [json.loads(request(chat(0, 1, **{f"{edge}TimeUnixNano": "9" * 400}))) for edge in ("start", "end")]
+    (tmp_path / "spans.jsonl").write_text("".join(json.dumps(body) + "\n" for body in bodies))
     compiled, plain = (
         headwater("analyze", tmp_path / "spans.jsonl", "--json", env={"HEADWATER_COMPILED": flag}) for flag in "10"
     )

@@ -3,7 +3,6 @@
 import gzip
 import json
 from collections import Counter
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -181,18 +180,21 @@ def comparable(found, wanted):
     return {name: sorted(found[name]) if name == "handoffs" else found[name] for name in wanted}
 
 
-ODD_VALUES = (None, True, 0, -1, 2.5, 1e300, "", "x", "9" * 400, "{", "[]", [], [[]], ["x", 1], {}, {"content": 1})
+ODD_VALUES = [None, True, -1, 0, 2**64, 1e300, "", "x" * 5000, "{", "[]", '{"a": [1]}', "NaN", [], [[]], {}, {"a": 1}]
 
 
-def damaged(value, chance, share=0.01):
-    """JSON with that share of its values swapped for odd ones, also inside texts that hold JSON."""
-    if isinstance(value, str) and value.startswith(("{", "[")):
-        with suppress(ValueError):
-            return json.dumps(damaged(json.loads(value), chance, 5 * share))
-    if not isinstance(value, dict | list):
-        return chance.choice(ODD_VALUES) if chance.random() < share else value
-    if chance.random() < share / 10:
-        return chance.choice(ODD_VALUES)
-    if isinstance(value, list):
-        return [damaged(each, chance, share) for each in value]
-    return {key: damaged(each, chance, share) for key, each in value.items()}
+def mutate(value, chance):
+    """Replace, drop or copy one thing somewhere inside."""
+    places = []
+
+    def visit(node):
+        for key in list(node) if isinstance(node, dict) else range(len(node)):
+            places.append((node, key))
+            if isinstance(node[key], dict | list):
+                visit(node[key])
+
+    visit(value)
+    for node, key in chance.sample(places, min(len(places), chance.choice([2, 20]))):
+        if isinstance(node, dict) and key in node:
+            others = [other[key] for other, name in places if name == key and key in other]
+            node[key] = json.loads(json.dumps(chance.choice(chance.choice([ODD_VALUES, others]))))

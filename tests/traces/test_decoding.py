@@ -11,10 +11,9 @@ from headwater_pipeline.ingest.otlp.export import to_protobuf
 from headwater_schemas.decoding import decode_event
 from headwater_schemas.encoding import encode_event
 from headwater_schemas.span import Span
-from tests.support.traces import TRUTH, Live, capture, chat, decoded, request, tool
+from tests.support.traces import TRUTH, Live, capture, chat, decoded, mutate, request, tool
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
-ODD_VALUES = [None, True, -1, 0, 2**64, 1e300, "", "x" * 5000, "{", "[]", '{"a": [1]}', "NaN", [], [[]], {}, {"a": 1}]
 
 
 def test_every_encoding_gives_the_same_spans():
@@ -85,23 +84,6 @@ def test_millions_of_empty_things_are_refused():
     for body, encoding in bodies:
         spans, (bad,) = decode_request(body, encoding)
         assert (spans, "smaller batches" in bad.reason) == ([], True)
-
-
-def mutate(value, chance):
-    """Replace, drop or copy one thing somewhere inside."""
-    places = []
-
-    def visit(node):
-        for key in list(node) if isinstance(node, dict) else range(len(node)):
-            places.append((node, key))
-            if isinstance(node[key], dict | list):
-                visit(node[key])
-
-    visit(value)
-    for node, key in chance.sample(places, min(len(places), chance.choice([2, 20]))):
-        if isinstance(node, dict) and key in node:
-            others = [other[key] for other, name in places if name == key and key in other]
-            node[key] = json.loads(json.dumps(chance.choice(chance.choice([ODD_VALUES, others]))))
 
 
 @pytest.mark.parametrize("name", TRUTH)
